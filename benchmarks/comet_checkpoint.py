@@ -1,0 +1,62 @@
+"""Has unbabel-comet build and save a checkpoint with a random head.
+
+CometKiwi is gated. A checkpoint of its shape has the same arithmetic and the same cost, though its
+scores mean nothing.
+
+    python -m benchmarks.comet_checkpoint DATA FOLDER
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as lightning
+import torch
+import yaml
+from comet.models import UnifiedMetric
+
+from benchmarks.synthetic import spread_scores
+from benchmarks.wmt import distinct_pairs, read_pools
+
+KIWI = {
+    "input_segments": ["mt", "src"],
+    "layer_transformation": "softmax",
+    "layer_norm": False,
+    "hidden_sizes": [3072, 1024],
+}
+
+
+def predict(
+    model: UnifiedMetric, samples: list[dict[str, str]], batch_size: int = 16
+) -> list[float]:
+    return model.predict(samples, batch_size=batch_size, gpus=0, progress_bar=False).scores
+
+
+def build(folder: Path, samples: list[dict[str, str]], **settings: Any) -> Path:
+    """Returns the checkpoint's path. The head is scaled to spread the samples' scores."""
+    torch.manual_seed(0)
+    model = UnifiedMetric(**{**KIWI, **settings})
+    with torch.no_grad():
+        # As built, the scalars are all 0, where softmax and sparsemax agree.
+        if mix := model.layerwise_attention:
+            for scalar in mix.scalar_parameters:
+                scalar.normal_(0, 0.5)
+            mix.gamma.fill_(1.3)
+        last = [module for module in model.estimator.ff if isinstance(module, torch.nn.Linear)][-1]
+        spread_scores(last.weight, last.bias, predict(model, samples))
+    trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_checkpointing=False)
+    trainer.strategy.connect(model)
+    path = folder / "checkpoints" / "model.ckpt"
+    trainer.save_checkpoint(path, weights_only=True)
+    (folder / "hparams.yaml").write_text(yaml.safe_dump(dict(model.hparams)))
+    return path
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a WMT folder")
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    pairs = zip(*distinct_pairs(read_pools(arguments.data, sentences=16)), strict=True)
+    samples = [{"src": source, "mt": text} for source, text in pairs]
+    print(build(arguments.folder, samples, pretrained_model="FacebookAI/xlm-roberta-large"))

@@ -1,0 +1,1 @@
+"""Corpus scores, and what they are evidence of."""

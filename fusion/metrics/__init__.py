@@ -1,0 +1,1 @@
+"""Metrics and the objective built from them. Only the neural ones import torch."""

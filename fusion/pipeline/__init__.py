@@ -1,0 +1,1 @@
+"""Jobs: the run folder, shards, stages and the executors that run them."""

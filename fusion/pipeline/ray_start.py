@@ -1,0 +1,45 @@
+"""Joins the Ray cluster that is up, or starts a private one that contacts nothing."""
+
+import logging
+import os
+from unittest import mock
+
+import ray
+from ray._private import node, ray_constants, services
+
+from fusion.errors import FusionError
+
+_PRIVATE_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # On Linux too, this binds to loopback and skips looking for a route to the internet.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+
+log = logging.getLogger(__name__)
+
+
+def connect() -> None:
+    """Ray stays up for the later stages, and stops when this process exits."""
+    if ray.is_initialized():
+        return
+    # `ray job submit` sets RAY_ADDRESS, and `ray start` leaves its address in a file.
+    address = services.get_ray_address_from_environment(None, None)
+    if address not in (None, "local"):
+        log.info("Joining the Ray cluster at %s.", address)
+        try:
+            ray.init(address, logging_level=logging.ERROR)
+        except ConnectionError as error:
+            raise FusionError(
+                f"No Ray cluster answers at {address}. Set RAY_ADDRESS=local to start a local one."
+            ) from error
+        return
+    log.info("Starting Ray on this machine.")
+    os.environ.update(_PRIVATE_ENVIRONMENT)
+    # Ray Data sets off an error about its own actors' arguments on every run, to no effect.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    ray_constants.ENABLE_RAY_CLUSTER = False  # read from the environment when Ray was imported
+    # With the dashboard off, its process runs only the usage module, which probes the clouds'
+    # metadata addresses whatever the settings say. Ray has no switch for it, so it is not started.
+    with mock.patch.object(node.Node, "start_api_server"):
+        ray.init("local", include_dashboard=False, logging_level=logging.ERROR)

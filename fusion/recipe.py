@@ -1,0 +1,213 @@
+"""Every setting, defined once for the command line, recipes and Python."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from cyclopts import Parameter
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from fusion.errors import FusionError
+
+DEFAULT_METRIC = "cometkiwi"
+
+_LANGUAGE = r"([a-z]{2,3})(?:[_-](?:[a-z]{4}|\d{3})|_[a-z]{2})*"
+_LANGUAGE_PAIR = re.compile(f"{_LANGUAGE}[-_]{_LANGUAGE}", re.IGNORECASE)
+
+
+def _as_list(value: object) -> object:
+    """In a recipe, one value may stand for a list of it, and metrics may map to their weights."""
+    if isinstance(value, Mapping):
+        return [f"{name}={weight}" for name, weight in value.items()]
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Files = Annotated[Names, Parameter(consume_multiple=True)]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+_PRECISION = "Of a neural metric's matrix products; auto is the fastest that the device has."
+_CANDIDATES = "A file per system, or one file with N consecutive lines per source line."
+
+
+class Settings(BaseModel):
+    # Deferred, so that a command builds the validator of its own settings only.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    lang: str | None = Field(default=None, description="The language pair, such as en-de.")
+    device: Literal["auto", "cpu", "cuda"] = Field(default="auto", description="Where models run.")
+
+    @field_validator("lang")
+    @classmethod
+    def _check_pair(cls, lang: str | None) -> str | None:
+        if lang is not None and not _LANGUAGE_PAIR.fullmatch(lang):
+            raise ValueError("expected a source and a target language, such as en-de or en-pt_BR")
+        return lang
+
+    @property
+    def languages(self) -> tuple[str, str] | None:
+        """The source and target languages, without script or region."""
+        pair = _LANGUAGE_PAIR.fullmatch(self.lang or "")
+        return (pair[1].lower(), pair[2].lower()) if pair else None
+
+    @property
+    def target_language(self) -> str:
+        return self.languages[1] if self.languages else ""
+
+
+class Execution(Settings):
+    ray: bool = Field(
+        default=False, description="Run on Ray: the cluster that is up, or a local one."
+    )
+    workers: int | None = Field(
+        default=None, ge=1, description="How many Ray actors to run. By default, one per GPU."
+    )
+
+    @model_validator(mode="after")
+    def _check_workers(self) -> Self:
+        if self.workers and not self.ray:
+            raise ValueError("workers are Ray actors, so they need --ray")
+        return self
+
+
+class Scoring(Settings):
+    precision: Annotated[Precision, Field(description=_PRECISION)] = "auto"
+    batch_tokens: int | None = Field(
+        default=None,
+        ge=1,
+        description="The most tokens in a batch. By default, chosen for the device.",
+    )
+
+
+class Seeded(Settings):
+    seed: int = Field(
+        default=0, ge=0, description="With a row's id, decides that row's random choices."
+    )
+
+
+class Searching(Scoring, Seeded):
+    method: Literal["rerank", "fusion"] = Field(
+        default="fusion", description="Pick the best candidate, or recombine the candidates' spans."
+    )
+    beam: int = Field(default=5, ge=1, description="How many hypotheses fusion keeps at each span.")
+    guards: Annotated[bool, Parameter(negative="--no-guards")] = Field(
+        default=True, description="Set aside candidates that are empty or cut off."
+    )
+
+
+class Referenced(Execution):
+    references: Files = Field(default=[], description="Reference translations, a file per set.")
+
+
+class Job(Referenced):
+    out: str | None = Field(default=None, description="The run folder: a path or an s3:// prefix.")
+    limit: int | None = Field(
+        default=None,
+        ge=1,
+        description="Run a pilot on this many rows, and project the whole job's hours.",
+    )
+
+
+class Sampling(Seeded):
+    model: str | None = Field(
+        default=None, description="An encoder-decoder's Hugging Face id or folder."
+    )
+    n: Annotated[int, Parameter(name=["--n", "-n"])] = Field(
+        default=5, ge=1, description="How many candidates to sample per line."
+    )
+    temperature: float = Field(
+        default=0.5, gt=0, description="Higher gives more varied candidates."
+    )
+    epsilon: float = Field(
+        default=0.02, ge=0, lt=1, description="Never pick a less probable token."
+    )
+    prefix: str | None = Field(
+        default=None,
+        description="Text to put before each source. By default, the model's own for --lang.",
+    )
+
+
+class Sample(Job, Sampling):
+    pass
+
+
+class Refine(Job, Searching):
+    candidates: Files = Field(default=[], description=_CANDIDATES)
+    metric: Names = Field(
+        default=[DEFAULT_METRIC],
+        min_length=1,
+        description="METRIC or METRIC=WEIGHT. Repeat it to search under a weighted sum.",
+    )
+
+
+class Measuring(Scoring):
+    precision: Annotated[Precision, Field(description=_PRECISION)] = "fp32"
+    metric: Names = Field(default=[], description="A metric to report. Repeat it for more.")
+
+
+class Score(Referenced, Measuring):
+    translations: str = Field(description="The file to score.")
+
+
+class Evaluate(Referenced, Measuring):
+    translations: Files = Field(default=[], description="The files to evaluate, one per system.")
+
+
+class Recipe(Refine, Sample):
+    source: str
+    ray: bool = True
+    evaluate: Measuring | Literal[False] = Measuring.model_construct()
+
+    @field_validator("evaluate", mode="before")
+    @classmethod
+    def _read_switch(cls, value: object) -> object:
+        return {"true": {}, "false": False}.get(str(value).lower(), value)
+
+    @model_validator(mode="after")
+    def _check_pools(self) -> Self:
+        if self.model and self.candidates:
+            raise ValueError("give a model to sample from or files of candidates, not both")
+        return self
+
+    @property
+    def evaluation(self) -> Evaluate | None:
+        """The settings of the last stage, which runs where the others do."""
+        if not self.evaluate:
+            return None
+        shared = self.model_dump(include={"lang", "device", "batch_tokens", "ray", "workers"})
+        return Evaluate(**{**shared, **self.evaluate.model_dump(exclude_unset=True)})
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def validate(kind: type[S], given: Mapping[str, Any]) -> S:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise FusionError(explain(error, kind)) from None
+
+
+def explain(error: ValidationError, kind: type[Settings] = Recipe) -> str:
+    """The first thing wrong with some settings, in one line."""
+    problems = error.errors()
+    # A misspelt key is also why a required one is missing.
+    problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+    path = [part for part in problem["loc"] if isinstance(part, str) and part.islower()]
+    key = ".".join(part for part in path if "[" not in part) or "".join(map(str, problem["loc"]))
+    cause = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(problem["loc"][-1]).lower(), kind.model_fields, n=1)
+        return f"Unknown setting {key}." + (f" Did you mean {close[0]}?" if close else "")
+    if problem["type"] == "missing":
+        return f"The setting {key} is required."
+    return f"Bad {key} {problem['input']!r}: {cause}." if key else f"Bad settings: {cause}."

@@ -1,0 +1,1 @@
+"""Candidates from translation models."""

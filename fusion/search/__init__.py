@@ -1,0 +1,1 @@
+"""Searches over a pool of candidates, and the scheduler that drives them."""

@@ -1,0 +1,1 @@
+"""Words, edits and guards: pure functions of text."""
