@@ -1,12 +1,16 @@
 """A model's files, in a local folder or on the Hugging Face Hub, pinned to one revision."""
 
 import hashlib
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from fusion.errors import FusionError
+
+T = TypeVar("T")
 
 _MODEL_FILES = (".json", ".yaml", ".model", ".spm", ".ckpt", ".safetensors", ".bin")
 _SAMPLES, _SAMPLE_BYTES = 64, 65536
@@ -45,6 +49,18 @@ class Model:
         if not (self.folder / name).is_file():
             raise FusionError(f"The model folder {self.folder} has no {name}.")
         return self.folder / name
+
+    def parse(self, name: str, parser: Callable[[str], T]) -> T:
+        """What `parser` makes of a file's path."""
+        path = self.file(name)
+        try:
+            return parser(str(path))
+        except Exception as error:  # tokenizers raises nothing more specific
+            cause = " ".join(str(error).split()).rstrip(".")
+            raise FusionError(f"{path} is damaged: {cause}. Download it again.") from error
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        return self.parse(name, lambda path: dict(json.loads(Path(path).read_bytes())))
 
 
 def _download(repo: str, name: str, revision: str | None) -> Path:

@@ -53,6 +53,9 @@ class Settings(BaseModel):
             raise ValueError("expected a source and a target language, such as en-de or en-pt_BR")
         return lang
 
+    def defaulting_to(self, lang: str | None) -> Self:
+        return self.model_copy(update={"lang": self.lang or lang})
+
     @property
     def languages(self) -> tuple[str, str] | None:
         """The source and target languages, without script or region."""

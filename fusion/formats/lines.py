@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from fusion.errors import FusionError
@@ -22,9 +23,11 @@ class LineFile:
         self._url = "/dev/stdin" if name == "-" else name
         self._spool_if_pipe()
         self.count = 0
+        self._checksums = []
         digest = hashlib.sha256()
         for lines in self._chunks():
             self.count += len(lines)
+            self._checksums.append(hash(tuple(lines)))
             digest.update(encode_lines(lines))
         self.fingerprint = digest.hexdigest()[:32]
 
@@ -33,12 +36,10 @@ class LineFile:
         return PurePosixPath(self.name).stem
 
     def __iter__(self) -> Iterator[str]:
-        digest = hashlib.sha256()
-        for lines in self._chunks():
-            digest.update(encode_lines(lines))
+        for lines, checksum in zip_longest(self._chunks(), self._checksums):
+            if lines is None or hash(tuple(lines)) != checksum:
+                raise FusionError(f"{self.name} changed while it was being read.")
             yield from lines
-        if digest.hexdigest()[:32] != self.fingerprint:
-            raise FusionError(f"{self.name} changed while it was being read.")
 
     def _spool_if_pipe(self) -> None:
         """A pipe can be read only once, and we count lines before we use them."""

@@ -4,7 +4,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fsspec import AbstractFileSystem
@@ -58,6 +58,12 @@ def read(url: str) -> bytes:
     filesystem, path = locate(url)
     with storage_errors("read", url):
         return bytes(filesystem.cat_file(path))
+
+
+def remove(url: str) -> None:
+    filesystem, path = locate(url)
+    with storage_errors("remove", url), suppress(FileNotFoundError):
+        filesystem.rm_file(path)
 
 
 def commit(url: str, chunks: Iterable[bytes]) -> None:

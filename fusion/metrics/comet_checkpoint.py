@@ -1,7 +1,7 @@
 """Opens a COMET model: hparams.yaml, checkpoints/model.ckpt, and its encoder's tokenizer."""
 
-import json
 import pickle
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fusion.errors import FusionError
@@ -19,14 +19,12 @@ def read_hparams(model: Model) -> dict[str, Any]:
     """The model's hparams.yaml, if it describes a model that we can run."""
     import yaml
 
-    path = model.file(SETTINGS_FILE)
-    try:
-        hparams = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise FusionError(f"{path} is not valid YAML: {error}") from error
-    if not isinstance(hparams, dict):
-        raise FusionError(f"{path} does not hold a COMET model's settings.")
-    kind = hparams.get("class_identifier"), hparams.get("encoder_model", "XLM-RoBERTa")
+    hparams = model.parse(
+        SETTINGS_FILE, lambda path: yaml.load(Path(path).read_bytes(), yaml.BaseLoader)
+    )
+    if not isinstance(hparams, dict) or "class_identifier" not in hparams:
+        raise FusionError(f"{model.file(SETTINGS_FILE)} does not hold a COMET model's settings.")
+    kind = hparams["class_identifier"], hparams.get("encoder_model", "XLM-RoBERTa")
     if kind != ("unified_metric", "XLM-RoBERTa"):
         raise FusionError(
             f"{model.label} is a {kind[0]} on {kind[1]}. The COMET models supported are those "
@@ -62,7 +60,7 @@ def load(model: Model, placement: "Placement", batch_tokens: int | None) -> "Uni
         encoder = model
     else:
         encoder = Model.find(settings["pretrained_model"], "config.json")
-    config = json.loads(encoder.file("config.json").read_bytes())
-    tokenizer = Tokenizer.from_file(str(encoder.file("tokenizer.json")))
+    config = encoder.read_json("config.json")
+    tokenizer = encoder.parse("tokenizer.json", Tokenizer.from_file)
     weights = Weights(tensors, str(path))
     return UnifiedMetric(model, settings, config, weights, tokenizer, placement, batch_tokens)

@@ -4,13 +4,17 @@ Its private methods are the only way to prepare a reference once and to add up a
 The tests hold the results equal to those of its public ones.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF, TER
 
+from fusion.errors import FusionError
 from fusion.metrics.base import Metric, Tally
 from fusion.metrics.steps import Sentence, Steps, unprepared
+
+_KANA_HAN_HANGUL = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
 
 
 class Lexical(Metric):
@@ -25,6 +29,7 @@ class Lexical(Metric):
         else:
             self._corpus = self._line = {"chrf": CHRF, "ter": TER}[name]()
         self._line.num_refs = 1
+        self._tokenizer_in_doubt = name == "bleu" and not target_language
 
     @property
     def signature(self) -> str:
@@ -50,8 +55,18 @@ class Lexical(Metric):
         self._corpus.num_refs = self._line.num_refs
         return str(self._corpus.get_signature())
 
+    def _check_script(self, references: str) -> None:
+        """BLEU's default tokenizer gives a figure for any text, but a wrong one for these."""
+        if 3 * len(_KANA_HAN_HANGUL.findall(references)) > len(references):
+            raise FusionError(
+                "BLEU on Chinese, Japanese or Korean needs --lang, such as en-zh, to find words."
+            )
+        self._tokenizer_in_doubt = not references.strip()
+
     def _count(self, sentences: Sequence[Sentence], translations: Sequence[str]) -> list[Any]:
         metric = self._line
+        if self._tokenizer_in_doubt:
+            self._check_script("".join(text for s in sentences for text in s.references))
         for sentence in unprepared(sentences, self):
             # This also notes the number of references, for the signature.
             (sentence.prepared[self],) = metric._cache_references(

@@ -1,6 +1,5 @@
 """The cosine of source and translation under a multilingual sentence encoder."""
 
-import json
 from collections import deque
 from collections.abc import Sequence
 
@@ -21,14 +20,11 @@ from fusion.models import Model
 
 class Similarity(NeuralMetric):
     def __init__(self, model: Model, placement: Placement, batch_tokens: int | None) -> None:
-        tokenizer = Tokenizer.from_file(str(model.file("tokenizer.json")))
+        tokenizer = model.parse("tokenizer.json", Tokenizer.from_file)
         super().__init__(model, tokenizer, placement, batch_tokens)
-        config = json.loads(model.file("config.json").read_bytes())
-        limits = json.loads(model.file("sentence_bert_config.json").read_bytes())
-        self._max_pieces = limits["max_seq_length"] - 2
-        path = model.file("model.safetensors")
-        weights = Weights(load_file(path), str(path))
-        self._encoder = Encoder(config, weights, "", placement)
+        self._max_pieces = model.read_json("sentence_bert_config.json")["max_seq_length"] - 2
+        weights = Weights(model.parse("model.safetensors", load_file), model.label)
+        self._encoder = Encoder(model.read_json("config.json"), weights, "", placement)
         weights.check_all_used("pooler.*", "*.position_ids")
 
     def forward(self, batch: Packed) -> Tensor:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, repeat
+from itertools import accumulate, islice, repeat
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -22,6 +22,8 @@ class Input(Protocol):
     rows: int
     total_rows: int
     """More than `rows` in a pilot."""
+    lang: str | None
+    """The language pair, if the input says."""
 
     def records(self) -> dict[str, Record]:
         """Its sections of run.json."""
@@ -41,18 +43,25 @@ def ingest(given: Input, run: RunFolder, part: Part) -> None:
                 run.commit_shard(part, shard, table)
 
 
-def aligned(name: str, lines: int, source_name: str) -> LineFile:
-    file = LineFile(name)
+def aligned(file: LineFile, lines: int, source_name: str) -> LineFile:
     if file.count != lines:
-        raise _misaligned(file, lines, source_name)
+        raise FusionError(f"{file.name} has {file.count:,} lines, but {source_name} has {lines:,}.")
     return file
 
 
-def _misaligned(file: LineFile, lines: int, source_name: str) -> FusionError:
-    return FusionError(f"{file.name} has {file.count:,} lines, but {source_name} has {lines:,}.")
+def _plain_lines(name: str) -> LineFile:
+    file = LineFile(name)
+    if _N_BEST_ENTRY.match(next(iter(file), "")):
+        raise FusionError(
+            f"{name}, line 1: this is an n-best list (`id ||| text`), and only plain lines can "
+            "be read. Give a file with the same number of candidates for each source line."
+        )
+    return file
 
 
 class LineInput:
+    lang: str | None = None
+
     def __init__(
         self,
         source: str,
@@ -66,11 +75,15 @@ class LineInput:
         self.total_rows = lines = self._source.count
         self.rows = min(lines, limit or lines)
         self._repeats = 1
-        if several_per_line and len(candidates) == 1:
-            self._candidates = [self._lone_file(candidates[0])]
-        else:
-            self._candidates = [aligned(name, lines, source) for name in candidates]
-        self._references = [aligned(name, lines, source) for name in references]
+        files = list(map(_plain_lines, candidates))
+        if several_per_line and len(files) == 1 and 0 < lines < files[0].count:
+            self._repeats = 1 if files[0].count % lines else files[0].count // lines
+        self._candidates = [aligned(file, lines * self._repeats, source) for file in files]
+        self._references = [aligned(LineFile(name), lines, source) for name in references]
+        if self._repeats > 1:
+            log.info(
+                f"Reading {candidates[0]} as {self._repeats} consecutive candidates per source."
+            )
         self._shards = shard_count(self.rows, len(self._candidates) * self._repeats)
 
     @property
@@ -104,20 +117,6 @@ class LineInput:
             columns["references"] = zip(*self._references, strict=True)
         return cut_into_shards(columns, self.rows, self._shards)
 
-    def _lone_file(self, name: str) -> LineFile:
-        file, lines = LineFile(name), self.total_rows
-        if _N_BEST_ENTRY.match(next(iter(file), "")):
-            raise FusionError(
-                f"{name}, line 1: this is an n-best list (`id ||| text`), and only plain lines can "
-                "be read. Give a file with the same number of candidates for each source line."
-            )
-        if file.count != lines:
-            if not lines or file.count < lines or file.count % lines:
-                raise _misaligned(file, lines, self._source.name)
-            self._repeats = file.count // lines
-            log.info("Reading %s as %d consecutive candidates per source.", name, self._repeats)
-        return file
-
 
 class RunInput:
     def __init__(self, run: RunFolder, limit: int | None) -> None:
@@ -127,9 +126,11 @@ class RunInput:
         self.lang: str | None = self._manifest["lang"]
         self.total_rows: int = self._manifest["input"]["rows"]
         self.rows = min(self.total_rows, limit or self.total_rows)
-        # A pilot keeps the run's shards, so that it is the start of the whole job.
-        shards = self._manifest["input"]["shards"]
-        self._shards = -(-self.rows * shards // self.total_rows) if self.rows else 1
+        self._shards: int = self._manifest["input"]["shards"]
+        if self.rows < self.total_rows:
+            # A pilot keeps the run's shards, so that it is the start of the whole job.
+            ends = accumulate(table.num_rows for table in run.read_all("pools", ["id"]))
+            self._shards = next(n for n, end in enumerate(ends, start=1) if end >= self.rows)
 
     def records(self) -> dict[str, Record]:
         records = {"input": {**self._manifest["input"], "rows": self.rows, "shards": self._shards}}

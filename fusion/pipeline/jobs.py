@@ -26,8 +26,7 @@ def sample(source: str, settings: Sample) -> None:
 def refine(source: str, settings: Refine) -> Iterator[bytes]:
     """Yields the translations as lines, unless `out` names a folder for them."""
     given = _pools(source, settings)
-    if isinstance(given, RunInput):
-        settings = settings.model_copy(update={"lang": settings.lang or given.lang})
+    settings = settings.defaulting_to(given.lang)
     in_place = isinstance(given, RunInput) and not settings.limit
     if settings.out or in_place:
         run = RunFolder(settings.out or source)
@@ -53,8 +52,7 @@ def run_recipe(recipe: Recipe) -> tuple[RunFolder, Record | None]:
         given: Input = LineInput(recipe.source, [], recipe.references, recipe.limit)
     else:
         given = _pools(recipe.source, recipe)
-    if isinstance(given, RunInput):
-        recipe = recipe.model_copy(update={"lang": recipe.lang or given.lang})
+    recipe = recipe.defaulting_to(given.lang)
     refining = RefineStage.find(recipe, revisions)
     records = {**given.records(), "refine": refining.record()}
     if evaluating := recipe.evaluation:
@@ -96,6 +94,8 @@ def _sample(given: Input, stage: SampleStage, run: RunFolder) -> None:
 
 
 def _refine(given: Input, stage: RefineStage, run: RunFolder) -> None:
+    if run.unfinished("results"):
+        run.discard_summaries()
     ingest(given, run, "pools")
     _finish("Refining", Committing(stage, run, "pools", "results"), given, stage.settings)
     run.write_translations()

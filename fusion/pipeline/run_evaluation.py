@@ -96,8 +96,8 @@ def evaluate_run(run: RunFolder, settings: Evaluate) -> Record:
     rows = manifest["input"]["rows"]
     if not rows:
         raise FusionError(f"{run.name} has no rows to evaluate.")
-    settings = settings.model_copy(update={"lang": settings.lang or manifest.get("lang")})
-    references = [aligned(name, rows, run.name) for name in settings.references]
+    settings = settings.defaulting_to(manifest["lang"])
+    references = [aligned(LineFile(name), rows, run.name) for name in settings.references]
     specs = metrics_for(settings, bool(references or manifest["input"]["references"]))
     asked = {
         "metrics": {spec.name: spec.model and spec.model.revision for spec in specs},

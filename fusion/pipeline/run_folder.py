@@ -16,7 +16,15 @@ FORMAT_VERSION = 1
 Part = Literal["sources", "pools", "results"]
 Record = dict[str, Any]
 
-_OUR_ENTRIES = {"sources", "pools", "results", "translations.txt", "metrics.json"}
+_SUMMARIES = {"translations.txt", "metrics.json"}
+_OUR_ENTRIES = {"sources", "pools", "results", *_SUMMARIES}
+
+_DECIDED_BY: dict[str, tuple[Part, ...]] = {
+    "input": ("sources", "pools", "results"),
+    "sample": ("pools", "results"),
+    "refine": ("results",),
+}
+"""The shards whose content follows from each section of run.json."""
 
 
 class RunFolder:
@@ -69,19 +77,16 @@ class RunFolder:
             raise FusionError(
                 f"{self.name} is not a run folder, but holds {min(taken)}. Choose another --out."
             )
-        made_by: dict[str, tuple[Part, ...]] = {
-            "input": ("sources", "pools"),
-            "sample": ("pools",),
-            "refine": ("results",),
-        }
         for section, record in records.items():
             changes = list(_differences(manifest.get(section, record), record))
-            if changes and any(self.finished(part) for part in made_by[section]):
+            if changes and any(self.finished(part) for part in _DECIDED_BY[section]):
                 subject = "input" if section == "input" else f"{section} settings"
                 raise FusionError(
                     f"{self.name} was started with other {subject}: {'; '.join(changes)}. "
                     "Go back to those to resume it, or choose another --out."
                 )
+            if changes and section == "input":
+                manifest = {}  # nothing was made from the old input, so none of its settings hold
         updated = {
             "format": FORMAT_VERSION,
             **manifest,
@@ -129,6 +134,11 @@ class RunFolder:
     def translation_lines(self) -> Iterator[bytes]:
         for table in self.read_all("results", ["translation"]):
             yield encode_lines(table["translation"].to_pylist())
+
+    def discard_summaries(self) -> None:
+        """Removes what was derived from all the results, before some are made again."""
+        for entry in storage.names_in(self.url) & _SUMMARIES:
+            storage.remove(f"{self.url}/{entry}")
 
     def write_translations(self) -> None:
         if not self.has("translations.txt"):

@@ -58,9 +58,6 @@ def cut_into_shards(
     for shard in range(shards):
         ids = range(rows * shard // shards, rows * (shard + 1) // shards)
         taken = {name: list(islice(stream, len(ids))) for name, stream in streams.items()}
-        if shard == shards - 1:
-            for stream in streams.values():
-                next(stream, None)  # a reader makes its last checks at the end of its file
         yield make_table({"id": ids, **taken})
 
 

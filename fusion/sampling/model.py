@@ -1,6 +1,5 @@
 """Checks a translation model and finds its prompt, without loading it."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -25,7 +24,7 @@ class Translator:
         revisions: Mapping[str, str],
     ) -> "Translator":
         model = Model.find(name, "config.json", revisions.get(name))
-        config = json.loads(model.file("config.json").read_bytes())
+        config = model.read_json("config.json")
         family = config.get("model_type")
         if not config.get("is_encoder_decoder") or family in _NEED_LANGUAGE_TOKENS:
             raise FusionError(

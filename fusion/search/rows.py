@@ -53,6 +53,8 @@ class Refiner:
         results = {}
         for task in Scheduler[Result](objective).run(map(self._start, pools)):
             task.outcome.calls = len(task.scores)
+            if UNSCORED in task.scores.values():
+                task.outcome.flags.append("failed")
             results[task.index] = task.outcome
             if progress:
                 progress(1)
@@ -82,18 +84,17 @@ class Refiner:
         if not pool:
             return result
         position, base = yield from rerank(pool)
-        best = base
+        result.translation, result.origins, result.base = base.text, base.origins, base.text
         if base.score == UNSCORED:
-            result.flags.append("failed")
-        elif sentence.too_long:
+            return result
+        result.score = result.base_score = base.score
+        if sentence.too_long:
             # The metric did not read all of the text, so it cannot judge an edit.
             result.flags.append("too_long")
         elif self.method == "fusion":
             best = yield from fuse(pool, position, base.score, self.beam)
             if best.text in sentence.too_long:
-                best = base
                 result.flags.append("too_long")
-        result.translation, result.origins, result.base = best.text, best.origins, base.text
-        if base.score != UNSCORED:
-            result.score, result.base_score = best.score, base.score
+            else:
+                result.translation, result.score, result.origins = best
         return result

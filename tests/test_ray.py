@@ -1,0 +1,124 @@
+import ipaddress
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from conftest import ROOT, need
+
+import fusion
+from fusion.pipeline.ray_executor import plan_actors
+from fusion.recipe import Execution
+
+FUSION = [sys.executable, "-m", "fusion"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "settings", "uses_model", "plan"),
+    [
+        ([{"CPU": 2}], {}, True, (1, 2, 0)),
+        ([{"CPU": 2}], {"workers": 2}, True, (2, 1, 0)),
+        ([{"CPU": 2}], {}, False, (2, 1, 0)),
+        ([{}, {"CPU": 16}, {"CPU": 20}], {}, True, (4, 8, 0)),
+        ([{"CPU": 4}, {"CPU": 2, "GPU": 4}], {}, True, (4, 0, 1)),
+        ([{"CPU": 64, "GPU": 16}], {}, True, (8, 0, 1)),
+        ([{"CPU": 8, "GPU": 1}], {"device": "cpu"}, True, (1, 8, 0)),
+    ],
+)
+def test_actors_fit_the_cluster(nodes, settings, uses_model, plan):
+    assert plan_actors(nodes, Execution(ray=True, **settings), uses_model, shards=8) == plan
+
+
+@pytest.mark.parametrize("settings", [{"workers": 3}, {"device": "cuda"}])
+def test_asking_for_more_than_the_cluster_has_is_an_error(settings):
+    with pytest.raises(fusion.FusionError, match="the Ray cluster has"):
+        plan_actors([{"CPU": 2}], Execution(ray=True, **settings), True, shards=8)
+
+
+def test_rows_are_the_same_on_ray_as_in_process(cli, isolated, corpus, kiwi):
+    command = f"refine {corpus} --metric chrf=0.1 --metric"
+    cli(command, kiwi, "--out", "here")
+    outcome = isolated(*FUSION, *command.split(), kiwi, "--out", "there", "--ray", "--workers", 2)
+    assert outcome[:2] == (0, ""), outcome.err
+    assert "3 shard(s) on 2 actor(s)" in outcome.err
+    here, there = (pq.read_table(f"{run}/results").to_pydict() for run in ("here", "there"))
+    for column in ("score", "base_score"):
+        assert there.pop(column) == pytest.approx(here.pop(column), abs=1e-5)
+    assert there == here
+
+
+def test_a_private_ray_uses_loopback_alone_and_keeps_off_standard_output(cli, isolated, corpus):
+    need(shutil.which("strace"), "needs strace")
+    trace = ["strace", "-f", "-qq", "--seccomp-bpf", "-o", "calls", "-e", "connect,bind,sendto"]
+    command = f"refine {corpus} --metric chrf"
+    outcome = isolated(*trace, *FUSION, *command.split(), "--ray")
+    assert outcome[:2] == (0, cli(command).out), outcome.err
+    calls = Path("calls").read_text(errors="replace")
+    found = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?([^"]+)"', calls))
+    assert found
+    assert all(ipaddress.ip_address(address).is_loopback for address in found), found
+    assert "htons(53)" not in calls
+
+
+def test_a_mistake_found_by_an_actor_is_a_plain_message(isolated, corpus, kiwi):
+    shutil.copytree(kiwi, "broken")
+    Path("broken/checkpoints/model.ckpt").write_bytes(b"")
+    outcome = isolated(*FUSION, "refine", *corpus.split(), "--metric", "broken", "--ray")
+    assert outcome.status == 2
+    assert "model.ckpt is damaged" in outcome.err.splitlines()[-1]
+    assert "Traceback" not in outcome.err
+
+
+PROBE = """
+import json, os, pathlib, time, uuid
+from fusion.pipeline.executor import execute
+from fusion.recipe import Execution
+
+class Probe:
+    uses_model = True
+
+    def load(self):
+        loaded = uuid.uuid4().hex
+
+        def work(shard, progress):
+            gpu = os.environ["CUDA_VISIBLE_DEVICES"]
+            pathlib.Path(f"gpu{gpu}").touch()
+            while not (os.path.exists("gpu0") and os.path.exists("gpu1")):
+                time.sleep(0.05)
+            if shard == 7 and not os.path.exists("killed"):
+                pathlib.Path("killed").touch()
+                os._exit(1)
+            return shard, gpu, loaded
+
+        return work
+
+print(json.dumps(list(execute(Probe(), range(8), Execution(ray=True), "Probing", 8))))
+"""
+
+
+def test_each_actor_has_a_gpu_and_loads_once_and_a_lost_shard_is_run_again(isolated):
+    outcome = isolated(sys.executable, "-c", PROBE, RAY_OVERRIDE_RESOURCES='{"GPU": 2}')
+    assert outcome.status == 0, outcome.err
+    shards, gpus, loads = zip(*json.loads(outcome.lines[-1]), strict=True)
+    assert shards == tuple(range(8))
+    assert set(gpus) == {"0", "1"}
+    assert len(set(loads[:7])) == 2
+    assert Path("killed").exists()
+
+
+def test_the_quickstart(cli, isolated):
+    recipe = ROOT / "jobs/quickstart.yaml"
+    # This also downloads the models, which cannot be done in isolation.
+    assert cli("run", recipe, "ray=false", "limit=2", "out=pilot").status == 0
+    outcome = isolated(sys.executable, ROOT / "jobs/run.py", recipe)
+    assert outcome.status == 0, outcome.err
+    assert outcome.out.count("\nfused   ") == 3
+    systems = json.loads(Path("runs/quickstart/metrics.json").read_text())["systems"]
+    assert systems["translation"]["objective"]["score"] > systems["base"]["objective"]["score"]
+    assert systems["translation"]["chrf"]["score"] > 60
+    again = isolated(*FUSION, "run", recipe)
+    assert again.out == outcome.out
+    assert "Starting Ray" not in again.err
