@@ -36,8 +36,6 @@ def connect() -> None:
         return
     log.info("Starting Ray on this machine.")
     os.environ.update(_PRIVATE_ENVIRONMENT)
-    # Ray Data sets off an error about its own actors' arguments on every run, to no effect.
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     ray_constants.ENABLE_RAY_CLUSTER = False  # read from the environment when Ray was imported
     # With the dashboard off, its process runs only the usage module, which probes the clouds'
     # metadata addresses whatever the settings say. Ray has no switch for it, so it is not started.
