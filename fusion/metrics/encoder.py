@@ -63,8 +63,8 @@ class Layer:
             states, inputs = batch.first(states), batch.first(inputs)
         queries = self._query(inputs).unflatten(1, (self._heads, -1))
         attended = self._attend(queries, keys, values, batch, first_only)
-        states = self._attention_norm(states + self._merge(attended))
-        return self._output_norm(states + self._narrow(self._widen(states)))
+        states = self._attention_norm(self._merge(attended).to(states.dtype).add_(states))
+        return self._output_norm(self._narrow(self._widen(states)).to(states.dtype).add_(states))
 
 
 class Encoder:
