@@ -94,6 +94,7 @@ def hub_errors(repo: str, wanted: str) -> Iterator[None]:
                 f"{repo} has no {wanted}, so it is not that kind of model."
             ) from error
         cause = str(error.__cause__ or error).strip().splitlines()[0].rstrip(".")
+        cause = cause.removesuffix(": None")
         raise FusionError(
             f"Could not get {wanted} of {repo} ({cause}). If the model is gated, {access}. "
             "With no network, give the path of a folder that holds it."

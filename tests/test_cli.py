@@ -15,9 +15,12 @@ from fusion.pipeline import progress
     [
         (
             "refine source.en --candidates a.de short.de",
-            "short.de has 99 lines, but source.en has 100.",
+            "short.de has 99 lines, but source.en has 100 lines",
         ),
-        ("refine source.en --candidates short.de", "short.de has 99 lines, but source.en has 100."),
+        (
+            "refine source.en --candidates short.de",
+            "short.de has 99 lines, but source.en has 100 lines",
+        ),
         ("refine source.en --candidates a.de --references short.de", "short.de has 99 lines"),
         ("refine source.en --candidates a.de gone.de", "Cannot read gone.de: no such file."),
         ("refine gone.en --candidates a.de", "Cannot read gone.en: no such file."),
@@ -93,6 +96,20 @@ def test_a_lone_file_holds_consecutive_candidates(cli, write):
     outcome = cli("refine source --candidates samples --metric chrf")
     assert outcome.lines == ["eins", "zwei"]
     assert "Reading samples as 3 consecutive candidates per source." in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("source", "candidates", "message"),
+    [
+        (b"a\nb\n", b"x\ny\n\n \n", "de has 4 lines (the last 2 blank), but en has 2 lines."),
+        (b"a\nb\n\n", b"x\ny\n", "de has 2 lines, but en has 3 lines (the last 1 blank)."),
+        (b"a\nb\n", b"x\ry\r", "de has 1 line (a carriage return alone does not end one), but"),
+    ],
+)
+def test_unequal_lengths_come_with_their_likely_cause(cli, write, source, candidates, message):
+    write("en", source)
+    write("de", candidates)
+    assert message in cli("refine en --candidates de --metric chrf").refusal()
 
 
 def test_a_log_shows_progress_rate_time_left_and_flags(cli, corpus, monkeypatch):

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from pathlib import PurePosixPath
 
 from fusion.errors import FusionError
@@ -22,11 +22,13 @@ class LineFile:
         self.name = name
         self._url = "/dev/stdin" if name == "-" else name
         self._spool_if_pipe()
-        self.count = 0
+        self.count = self.blank_at_end = 0
         self._checksums = []
         digest = hashlib.sha256()
         for lines in self._chunks():
             self.count += len(lines)
+            blank = len(list(takewhile(lambda line: not line.strip(), reversed(lines))))
+            self.blank_at_end = blank + (self.blank_at_end if blank == len(lines) else 0)
             self._checksums.append(hash(tuple(lines)))
             digest.update(encode_lines(lines))
         self.fingerprint = digest.hexdigest()[:32]
@@ -34,6 +36,15 @@ class LineFile:
     @property
     def stem(self) -> str:
         return PurePosixPath(self.name).stem
+
+    def length_in_words(self) -> str:
+        """Its length, and what an editor might hide about it."""
+        length = f"{self.name} has {self.count:,} line{'' if self.count == 1 else 's'}"
+        if self.blank_at_end:
+            return f"{length} (the last {self.blank_at_end:,} blank)"
+        if self.count == 1 and "\r" in next(iter(self)):
+            return f"{length} (a carriage return alone does not end one)"
+        return length
 
     def __iter__(self) -> Iterator[str]:
         for lines, checksum in zip_longest(self._chunks(), self._checksums):

@@ -43,9 +43,9 @@ def ingest(given: Input, run: RunFolder, part: Part) -> None:
                 run.commit_shard(part, shard, table)
 
 
-def aligned(file: LineFile, lines: int, source_name: str) -> LineFile:
+def aligned(file: LineFile, lines: int, expectation: str) -> LineFile:
     if file.count != lines:
-        raise FusionError(f"{file.name} has {file.count:,} lines, but {source_name} has {lines:,}.")
+        raise FusionError(f"{file.length_in_words()}, but {expectation}.")
     return file
 
 
@@ -57,6 +57,12 @@ def _plain_lines(name: str) -> LineFile:
             "be read. Give a file with the same number of candidates for each source line."
         )
     return file
+
+
+def _lines_per_source(file: LineFile, sources: int) -> int:
+    # Stray blank lines at the end can make up a multiple by chance.
+    several = 0 < sources < file.count - file.blank_at_end and file.count % sources == 0
+    return file.count // sources if several else 1
 
 
 class LineInput:
@@ -76,10 +82,11 @@ class LineInput:
         self.rows = min(lines, limit or lines)
         self._repeats = 1
         files = list(map(_plain_lines, candidates))
-        if several_per_line and len(files) == 1 and 0 < lines < files[0].count:
-            self._repeats = 1 if files[0].count % lines else files[0].count // lines
-        self._candidates = [aligned(file, lines * self._repeats, source) for file in files]
-        self._references = [aligned(LineFile(name), lines, source) for name in references]
+        if several_per_line and len(files) == 1:
+            self._repeats = _lines_per_source(files[0], lines)
+        length = self._source.length_in_words()
+        self._candidates = [aligned(file, lines * self._repeats, length) for file in files]
+        self._references = [aligned(LineFile(name), lines, length) for name in references]
         if self._repeats > 1:
             log.info(
                 f"Reading {candidates[0]} as {self._repeats} consecutive candidates per source."

@@ -97,7 +97,8 @@ def evaluate_run(run: RunFolder, settings: Evaluate) -> Record:
     if not rows:
         raise FusionError(f"{run.name} has no rows to evaluate.")
     settings = settings.defaulting_to(manifest["lang"])
-    references = [aligned(LineFile(name), rows, run.name) for name in settings.references]
+    length = f"{run.name} has {rows:,} rows"
+    references = [aligned(LineFile(name), rows, length) for name in settings.references]
     specs = metrics_for(settings, bool(references or manifest["input"]["references"]))
     asked = {
         "metrics": {spec.name: spec.model and spec.model.revision for spec in specs},
