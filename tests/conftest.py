@@ -99,7 +99,8 @@ def isolated():
     )
 
     def isolated(*command, **environment):
-        return run_process(*enter, *command, HF_HUB_OFFLINE="1", RAY_ADDRESS="local", **environment)
+        defaults = {"HF_HUB_OFFLINE": "1", "RAY_ADDRESS": "local"}
+        return run_process(*enter, *command, **{**defaults, **environment})
 
     return isolated
 

@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -70,6 +71,22 @@ def test_a_mistake_found_by_an_actor_is_a_plain_message(isolated, corpus, kiwi):
     assert outcome.status == 2
     assert "model.ckpt is damaged" in outcome.err.splitlines()[-1]
     assert "Traceback" not in outcome.err
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:6379", "ray://127.0.0.1:10001", "auto"])
+def test_a_cluster_that_was_asked_for_and_is_down_is_an_error(isolated, corpus, address):
+    command = f"refine {corpus} --metric chrf --ray"
+    outcome = isolated(*FUSION, *command.split(), RAY_ADDRESS=address)
+    assert f"No Ray cluster answers at {address}." in outcome.refusal()
+
+
+def test_the_address_that_a_killed_cluster_left_behind_is_passed_over(isolated, corpus, write):
+    command = f"refine {corpus} --metric chrf --ray"
+    # Ray's sockets need a path shorter than pytest's.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        write(f"{folder}/ray/ray_current_cluster", b"127.0.0.1:6379")
+        outcome = isolated(*FUSION, *command.split(), RAY_ADDRESS="", RAY_TMPDIR=folder)
+    assert (outcome.status, len(outcome.lines)) == (0, 100), outcome.err
 
 
 PROBE = """
