@@ -43,7 +43,11 @@ def build(folder: Path, samples: list[dict[str, str]], **settings: Any) -> Path:
                 scalar.normal_(0, 0.5)
             mix.gamma.fill_(1.3)
         last = [module for module in model.estimator.ff if isinstance(module, torch.nn.Linear)][-1]
-        spread_scores(last.weight, last.bias, predict(model, samples))
+        # Taken before any final activation, which would hide how far the layer has to move.
+        outputs: list[float] = []
+        with last.register_forward_hook(lambda *call: outputs.extend(call[-1][:, 0].tolist())):
+            predict(model, samples)
+        spread_scores(last.weight, last.bias, outputs)
     trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_checkpointing=False)
     trainer.strategy.connect(model)
     path = folder / "checkpoints" / "model.ckpt"
