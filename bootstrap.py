@@ -9,22 +9,37 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+UV = "0.14.0"
+
+
+def python_in(folder: Path) -> Path:
+    return folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def uv(*arguments: object) -> None:
+    """uv finds the Python that .python-version names, or else downloads it."""
+    folder = ROOT / ".tools" / "uv"
+    if not (stamp := folder / f"installed-{UV}").exists():
+        venv.create(folder, clear=True, with_pip=True, symlinks=os.name != "nt")
+        run(python_in(folder), "-m", "pip", "install", "--quiet", f"uv=={UV}")
+        stamp.touch()
+    run(python_in(folder), "-m", "uv", "--quiet", *arguments)
 
 
 def set_up(with_comet: bool) -> Path:
     """Returns the environment's Python. Installs nothing if it is up to date."""
     folder = ROOT / (".venv-comet" if with_comet else ".venv")
-    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    python = python_in(folder)
     pins = ROOT / "requirements" / ("comet.txt" if with_comet else "core.txt")
-    wanted = hashlib.sha256(pins.read_bytes() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    inputs = pins, ROOT / "pyproject.toml", ROOT / ".python-version"
+    wanted = hashlib.sha256(b"".join(map(Path.read_bytes, inputs))).hexdigest()
     stamp = folder / f"installed-{wanted[:16]}"
     if not stamp.exists():
         print(f"Installing into {folder.name}. This takes a few minutes.", file=sys.stderr)
-        venv.create(folder, with_pip=True, symlinks=os.name != "nt")
+        uv("venv", "--clear", "--seed", folder)
         package = ".[dev,comet]" if with_comet else ".[dev]"
-        run(python, "-m", "pip", "install", "--quiet", "--constraint", pins, "--editable", package)
-        for stale in folder.glob("installed-*"):
-            stale.unlink()
+        options = "--python", python, "--constraint", pins, "--compile-bytecode"
+        uv("pip", "install", *options, "--editable", package)
         stamp.touch()
     return python
 
@@ -41,8 +56,6 @@ def main() -> None:
         "--comet", action="store_true", help="use .venv-comet, which adds unbabel-comet"
     )
     arguments, passed_on = parser.parse_known_args()
-    if sys.version_info < (3, 11):  # noqa: UP036 - this script is what meets an older Python
-        sys.exit("mt-fusion needs Python 3.11 or newer.")
     python = set_up(arguments.comet)
     if arguments.task == "quickstart":
         run(python, "-m", "fusion", "run", "jobs/quickstart.yaml", *passed_on)

@@ -13,9 +13,9 @@ from typing import Any
 import pytorch_lightning as lightning
 import torch
 import yaml
-from comet.models import UnifiedMetric
 
 from benchmarks.synthetic import spread_scores
+from benchmarks.unbabel import UnifiedMetric
 from benchmarks.wmt import distinct_pairs, read_pools
 
 KIWI = {
@@ -60,7 +60,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a WMT folder")
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--encoder", default="FacebookAI/xlm-roberta-large")
     arguments = parser.parse_args()
     pairs = zip(*distinct_pairs(read_pools(arguments.data, sentences=16)), strict=True)
     samples = [{"src": source, "mt": text} for source, text in pairs]
-    print(build(arguments.folder, samples, pretrained_model="FacebookAI/xlm-roberta-large"))
+    print(build(arguments.folder, samples, pretrained_model=arguments.encoder))

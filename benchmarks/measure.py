@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def timed(work: Callable[..., T], *arguments: object) -> tuple[T, float]:
+def timed[T](work: Callable[..., T], *arguments: object) -> tuple[T, float]:
     """What the work returned, and the seconds it took."""
     start = time.perf_counter()
     output = work(*arguments)

@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fusion.errors import FusionError
-
-T = TypeVar("T")
 
 _MODEL_FILES = (".json", ".yaml", ".model", ".spm", ".ckpt", ".safetensors", ".bin")
 _SAMPLES, _SAMPLE_BYTES = 64, 65536
@@ -50,7 +48,7 @@ class Model:
             raise FusionError(f"The model folder {self.folder} has no {name}.")
         return self.folder / name
 
-    def parse(self, name: str, parser: Callable[[str], T]) -> T:
+    def parse[T](self, name: str, parser: Callable[[str], T]) -> T:
         """What `parser` makes of a file's path."""
         path = self.file(name)
         try:

@@ -8,7 +8,7 @@ import yaml
 
 import fusion
 
-comet = pytest.importorskip("comet", reason="needs the comet extra, in an environment of its own")
+comet = pytest.importorskip("benchmarks.unbabel", reason="needs `bootstrap.py test --comet`")
 
 from benchmarks.comet_checkpoint import build, predict  # noqa: E402
 

@@ -1,17 +1,13 @@
 """Runs a stage over shards, in this process or on Ray."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from fusion.pipeline.progress import show_progress
 from fusion.pipeline.stages import Stage
 from fusion.recipe import Execution
 
-In = TypeVar("In")
-Out = TypeVar("Out")
 
-
-def execute(
+def execute[In, Out](
     stage: Stage[In, Out], shards: Iterable[In], settings: Execution, action: str, rows: int
 ) -> Iterator[Out]:
     """Each shard's output, in order. `action` and `rows` are for the progress display."""

@@ -4,7 +4,7 @@ import logging
 import pickle
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import ray
 import ray.data
@@ -13,9 +13,6 @@ from fusion.errors import FusionError
 from fusion.metrics.base import Progress
 from fusion.pipeline.stages import Stage
 from fusion.recipe import Execution
-
-In = TypeVar("In")
-Out = TypeVar("Out")
 
 # Beyond this many cores, another copy of a model does more than more threads would.
 _CORES_PER_MODEL = 8
@@ -72,7 +69,7 @@ class _Actor:
         return {"index": task["index"], "rows": sum(counts), "output": pickle.dumps(output)}
 
 
-def run(
+def run[In, Out](
     stage: Stage[In, Out], shards: Iterable[In], settings: Execution, progress: Progress
 ) -> Iterator[Out]:
     tasks = [{"index": index, "shard": pickle.dumps(shard)} for index, shard in enumerate(shards)]
