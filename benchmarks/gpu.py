@@ -33,7 +33,7 @@ def pairs(pools: list[Pool]) -> tuple[list[str], list[str]]:
 
 
 def fuse(metric: UnifiedMetric, pools: list[Pool]) -> list[Result]:
-    return Refiner("fusion", beam=5, guards=True).refine(pools, Objective([(metric, 1.0)]))
+    return Refiner().refine(pools, Objective([(metric, 1.0)]))
 
 
 def right(baseline: PaddedKiwi, pools: list[Pool]) -> None:

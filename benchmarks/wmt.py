@@ -1,4 +1,4 @@
-"""Pools from a WMT folder: source.*, and a file per system in systems/."""
+"""Pools from a WMT folder: source.*, ref*, and a file per system in systems/."""
 
 import random
 from pathlib import Path
@@ -16,6 +16,10 @@ def read_pools(folder: Path, systems: int = 5, sentences: int | None = None) -> 
         for row, (source, *candidates) in enumerate(zip(sources, *outputs, strict=True))
     ]
     return random.Random(0).sample(pools, sentences) if sentences else pools
+
+
+def read_references(folder: Path) -> list[list[str]]:
+    return [list(LineFile(str(path))) for path in sorted(folder.glob("ref*"))]
 
 
 def distinct_pairs(pools: list[Pool]) -> tuple[list[str], list[str]]:

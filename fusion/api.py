@@ -45,9 +45,9 @@ def refine(
     """One result per source, made from that source's list of candidates.
 
     `metric` is a name, a loaded metric, a function `(sources, translations) -> scores` where higher
-    is better, or a mapping of those to weights. `settings` are `method`, `beam`, `guards`, `seed`,
-    `lang`, `precision`, `device` and `batch_tokens`, as for the `refine` command. `progress` is
-    called with the number of rows that have just finished.
+    is better, or a mapping of those to weights. `settings` are `method`, `budget`, `beam`,
+    `guards`, `seed`, `lang`, `precision`, `device` and `batch_tokens`, as for the `refine` command.
+    `progress` is called with the number of rows that have just finished.
     """
     searching = validate(Searching, settings)
     check_texts("sources", sources)
@@ -60,8 +60,7 @@ def refine(
     for term, weight in weights:
         check_weight(str(getattr(term, "name", term)), weight)
     terms = [(_as_metric(term, searching), float(weight)) for term, weight in weights]
-    refiner = Refiner(searching.method, searching.beam, searching.guards)
-    return refiner.refine(pools, Objective(terms), progress)
+    return Refiner.of(searching).refine(pools, Objective(terms), progress)
 
 
 def _as_metric(metric: MetricLike, scoring: Scoring) -> Metric:

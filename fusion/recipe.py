@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from cyclopts import Parameter
 from pydantic import (
@@ -101,9 +101,17 @@ class Searching(Scoring, Seeded):
     method: Literal["rerank", "fusion"] = Field(
         default="fusion", description="Pick the best candidate, or recombine the candidates' spans."
     )
-    beam: int = Field(default=5, ge=1, description="How many hypotheses fusion keeps at each span.")
+    budget: int | None = Field(
+        default=None,
+        ge=1,
+        description="The most calls to the metric that a sentence may use, its candidates' "
+        "included. By default, fusion stops when another call is unlikely to gain much.",
+    )
+    beam: int | None = Field(
+        default=None, ge=1, description="Fuse by the QE-fusion paper's beam search, which used 5."
+    )
     guards: Annotated[bool, Parameter(negative="--no-guards")] = Field(
-        default=True, description="Set aside candidates that are empty or cut off."
+        default=True, description="Set aside unsound candidates, and veto harmful edits."
     )
 
 
@@ -190,10 +198,7 @@ class Recipe(Refine, Sample):
         return Evaluate(**{**shared, **self.evaluate.model_dump(exclude_unset=True)})
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def validate(kind: type[S], given: Mapping[str, Any]) -> S:
+def validate[S: Settings](kind: type[S], given: Mapping[str, Any]) -> S:
     try:
         return kind.model_validate(given)
     except ValidationError as error:

@@ -8,6 +8,7 @@ import torch
 import transformers
 
 import fusion
+from benchmarks.measure import largest_difference
 from benchmarks.synthetic import make_pools
 from benchmarks.wmt import distinct_pairs
 from fusion.device import Placement
@@ -79,6 +80,7 @@ def test_a_batch_shrinks_when_memory_runs_out(kiwi):
 
 def test_a_search_tokenises_its_source_once(kiwi):
     metric, texts = fusion.load_metric(kiwi), []
+    assert metric.noise
     tokenize = metric.tokenize
     metric.tokenize = lambda batch: texts.extend(batch) or tokenize(batch)
     (pool,) = make_pools(1)
@@ -87,19 +89,10 @@ def test_a_search_tokenises_its_source_once(kiwi):
     assert len(texts) == result.calls + 1 > 6
 
 
-@pytest.mark.parametrize(("words", "flags"), [(504, []), (505, ["too_long"])])
-def test_a_pair_that_the_model_cannot_read_whole_is_flagged_and_not_fused(kiwi, words, flags):
-    pool = ["baba dada fafa gaga", "kaka dada fafa lala"]
-    (result,) = fusion.refine(["baba " * words], [pool], metric=kiwi)
-    assert result.flags == flags
-    assert (result.calls == 2) == bool(flags)
-
-
-def test_a_fusion_that_outgrows_the_model_is_not_chosen(kiwi):
-    weights = {kiwi: 1e-6, lambda sources, texts: [len(text) for text in texts]: 1}
-    pool = ["baba dada fafa", "gaga baba dada fafa", "baba dada fafa kaka"]
-    (result,) = fusion.refine(["baba " * 504], [[*pool, "baba lala dada fafa"]], metric=weights)
-    assert (len(result.translation.split()), result.flags) == (4, ["too_long"])
+def test_the_measured_noise_follows_the_precision(kiwi, padded):
+    exact, coarse = (fusion.load_metric(kiwi, precision=p) for p in ("fp32", "fp16"))
+    error = largest_difference(exact.score(*PAIRS), coarse.score(*PAIRS))
+    assert 0 < exact.noise < 1e-5 < coarse.noise < 2 * error
 
 
 class RunsCode:

@@ -71,7 +71,7 @@ def test_a_finished_run_loads_no_model_and_writes_nothing(refine, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("--beam 2", "beam was 5 and is now 2"),
+        ("--beam 2", "beam was null and is now 2"),
         ("--method rerank", 'method was "fusion" and is now "rerank"'),
         ("--no-guards", "guards was true and is now false"),
         ("--metric ter=0.5", "objective was chrf=1 and is now chrf=1 + ter=0.5"),

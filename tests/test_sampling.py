@@ -89,7 +89,7 @@ def test_candidates_that_hit_a_limit_are_marked_and_their_rows_flagged(cli, writ
     assert pq.read_table("run/pools")["cut_off"].to_pylist() == [[True, True]] * 2
     assert all(cli("refine run --metric chrf").lines)
     flags = pq.read_table("run/results")["flags"].to_pylist()
-    assert flags == [["cut_off_candidate", "no_sound_candidate"]] * 2
+    assert [own[:2] for own in flags] == [["cut_off_candidate", "no_sound_candidate"]] * 2
 
 
 def test_sample_writes_pools_that_refine_reads(cli, write):

@@ -26,16 +26,16 @@ class Recorder:
         return [float(len(text)) for text in translations]
 
 
-def asks(*requests):
-    replies = []
+def asks(source, *requests):
+    sentence, replies = Sentence(source), []
     for request in requests:
-        replies.append((yield request))
+        replies.append((yield sentence, request))
     return replies
 
 
 def test_no_string_is_scored_twice_for_a_sentence_and_none_is_shared_between_sentences():
     scorer = Recorder(100)
-    searches = [(Sentence(s), asks(["a", "bb", "a"], ["bb"], [], ["ccc", "a"])) for s in "xy"]
+    searches = [asks(s, ["a", "bb", "a"], ["bb"], [], ["ccc", "a"]) for s in "xy"]
     tasks = list(Scheduler(scorer).run(searches))
     assert [task.outcome for task in tasks] == [[[1, 2, 1], [2], [], [3, 1]]] * 2
     pairs = Counter(pair for batch in scorer.batches for pair in batch)
@@ -49,7 +49,7 @@ def test_batches_are_full_and_searches_start_as_others_end():
         nonlocal started
         for n in range(500):
             started += 1
-            yield Sentence(str(n)), asks(["a"], ["b"])
+            yield asks(str(n), ["a"], ["b"])
 
     for finished, _ in enumerate(Scheduler(scorer).run(searches())):
         most_open = max(most_open, started - finished)
@@ -59,7 +59,7 @@ def test_batches_are_full_and_searches_start_as_others_end():
 
 def test_the_next_batch_is_on_the_device_before_the_last_is_awaited():
     scorer = Recorder(10)
-    list(Scheduler(scorer).run((Sentence(str(n)), asks(["a"])) for n in range(100)))
+    list(Scheduler(scorer).run(asks(str(n), ["a"]) for n in range(100)))
     at = scorer.events.index
     for batch in range(8):
         assert at(("tokenise", batch + 2)) < at(("launch", batch + 1)) < at(("collect", batch))

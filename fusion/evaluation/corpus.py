@@ -23,7 +23,7 @@ class Part:
         sources: Sequence[str],
         systems: Sequence[Sequence[str]],
         references: Sequence[Sequence[str]] | None,
-    ) -> list["Part"]:
+    ) -> list[Part]:
         """A part per system. Sources and references are prepared once for them all."""
         sentences = metric.sentences(sources, references)
         return [cls(metric.tally(sentences, texts), metric.corpus_signature) for texts in systems]

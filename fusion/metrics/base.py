@@ -30,6 +30,8 @@ class Metric(ABC):
     name: str
     needs_references = False
     batch_size = 1024
+    noise = 1e-12
+    """How far rounding typically moves a score, on the objective's scale."""
 
     @abstractmethod
     def steps(self, sentences: Sequence[Sentence], translations: Sequence[str]) -> Steps:

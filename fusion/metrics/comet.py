@@ -78,8 +78,8 @@ class UnifiedMetric(NeuralMetric):
             opening = [self.start_id, *self._fit(own), self.end_id]
             for ending, full_length in sentence.prepared[self]:
                 sequences.append((opening + ending)[: self._max_tokens])
-                if len(own) + 2 + full_length > self._max_tokens:
-                    sentence.too_long.add(text)
+                if (tokens := len(own) + 2 + full_length) > self._max_tokens:
+                    sentence.note_overflow(text, tokens / self._max_tokens)
         wait = self.placement.download(self.batcher(sequences))
         yield
         scores = iter(wait())

@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from numbers import Real
 
 from fusion.errors import FusionError
 from fusion.metrics.base import Metric
 from fusion.metrics.steps import Sentence, Steps, advance, unprepared
+from fusion.metrics.windows import InWindows
 
 
 def check_weight(name: str, weight: object) -> None:
@@ -22,6 +24,14 @@ class Objective:
             raise FusionError("The objective needs at least one metric.")
         self.terms = terms
         self.batch_size = min(metric.batch_size for metric, _ in terms)
+        self._scorers = [
+            InWindows(partial(_against_pool, metric) if metric.needs_references else metric.steps)
+            for metric, _ in terms
+        ]
+
+    @property
+    def noise(self) -> float:
+        return sum(weight * metric.noise for metric, weight in self.terms)
 
     @property
     def signature(self) -> str:
@@ -35,10 +45,7 @@ class Objective:
         columns: dict[int, list[float]] = {}
 
         def score_term(term: int, metric: Metric, weight: float) -> Iterator[None]:
-            if metric.needs_references:
-                scores = yield from _against_pool(metric, sentences, translations)
-            else:
-                scores = yield from metric.steps(sentences, translations)
+            scores = yield from self._scorers[term].steps(sentences, translations)
             columns[term] = [weight * metric.utility(score) for score in scores]
 
         jobs = [score_term(index, *term) for index, term in enumerate(self.terms)]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -39,6 +39,14 @@ class Packed:
         runs = list(zip(counts.tolist(), distinct.tolist(), strict=True))[::-1]
         upload = placement.upload
         return cls(upload(ids), upload(positions), upload(bounds), runs)
+
+    def reordered(self) -> "Packed":
+        """Reverses all but each sequence's first token. Tokens keep their position embeddings, so
+        an encoder computes the same values, with its sums taken in another order."""
+        places = torch.arange(len(self.ids), device=self.ids.device)
+        ends = self.bounds[1:].repeat_interleave(self.bounds.diff())
+        order = places.where(self.positions == 0, ends - self.positions)
+        return replace(self, ids=self.ids[order], positions=self.positions[order])
 
     def first(self, states: Tensor) -> Tensor:
         """Each sequence's first token."""

@@ -48,7 +48,7 @@ class Similarity(NeuralMetric):
             sentences, translations, pieces, lengths, strict=False
         ):
             if max(len(own), length) > limit:
-                sentence.too_long.add(text)
+                sentence.note_overflow(text, max(len(own), length) / limit)
         wait = self.placement.download((vectors[:count] * torch.stack(sources)).sum(1))
         yield
         return wait()

@@ -20,13 +20,23 @@ class Sentence:
     references: Sequence[str] = ()
     pool: Sequence[str] = ()
     prepared: dict[object, Any] = field(default_factory=dict)
-    too_long: set[str] = field(default_factory=set)
-    """The translations whose score rests on a text that was cut to fit a model."""
+    scores: dict[str, float] = field(default_factory=dict)
+    """The objective of each hypothesis that a search has had scored."""
+    too_long: dict[str, float] = field(default_factory=dict)
+    """The translations that a model read only in part, and how many times too long each was."""
+    windowed: bool = False
+
+    def note_overflow(self, translation: str, factor: float) -> None:
+        self.too_long[translation] = max(factor, self.too_long.get(translation, 0))
 
 
 class Scorer(Protocol):
     batch_size: int
     """How many translations it likes to be given at once."""
+
+    @property
+    def noise(self) -> float:
+        """How far rounding typically moves a score."""
 
     def steps(self, sentences: Sequence[Sentence], translations: Sequence[str]) -> Steps: ...
 

@@ -52,7 +52,7 @@ def _answers(address: str) -> bool:
         if not url.port:
             return False
         socket.create_connection((url.hostname, url.port), _SECONDS_TO_ANSWER).close()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return True
 

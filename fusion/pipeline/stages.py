@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -18,11 +18,8 @@ from fusion.recipe import Refine, Sample
 from fusion.sampling.model import Translator
 from fusion.search.rows import Pool, Refiner, Result
 
-In = TypeVar("In", contravariant=True)
-Out = TypeVar("Out", covariant=True)
 
-
-class Stage(Protocol[In, Out]):
+class Stage[In, Out](Protocol):
     @property
     def uses_model(self) -> bool: ...
 
@@ -37,7 +34,7 @@ class SampleStage:
     uses_model = True
 
     @classmethod
-    def find(cls, settings: Sample, revisions: dict[str, str]) -> "SampleStage":
+    def find(cls, settings: Sample, revisions: dict[str, str]) -> SampleStage:
         if not settings.model:
             raise FusionError("Sampling needs --model.")
         found = Translator.find(settings.model, settings.languages, settings.prefix, revisions)
@@ -80,7 +77,7 @@ class RefineStage:
     terms: Sequence[tuple[MetricSpec, float]]
 
     @classmethod
-    def find(cls, settings: Refine, revisions: dict[str, str]) -> "RefineStage":
+    def find(cls, settings: Refine, revisions: dict[str, str]) -> RefineStage:
         weighted = [_name_and_weight(term) for term in settings.metric]
         return cls(settings, [(MetricSpec.find(name, revisions), w) for name, w in weighted])
 
@@ -100,10 +97,11 @@ class RefineStage:
             }
             for spec, weight in self.terms
         ]
-        uses_language = any(spec.name == "bleu" for spec, _ in self.terms)
+        uses_language = settings.guards or any(spec.name == "bleu" for spec, _ in self.terms)
         return {
             "method": settings.method,
             "beam": settings.beam if settings.method == "fusion" else None,
+            "budget": settings.budget if settings.method == "fusion" else None,
             "guards": settings.guards,
             "objective": objective,
             "precision": settings.precision if self.uses_model else None,
@@ -113,11 +111,12 @@ class RefineStage:
     def load(self) -> Callable[[pa.Table, Progress], pa.Table]:
         settings = self.settings
         objective = Objective([(spec.load(settings), weight) for spec, weight in self.terms])
-        refiner = Refiner(settings.method, settings.beam, settings.guards)
+        refiner = Refiner.of(settings)
 
         def refine(table: pa.Table, progress: Progress) -> pa.Table:
             start = time.perf_counter()
-            pools = list(map(Pool, *(table[name].to_pylist() for name in Pool._fields)))
+            columns = (table[name].to_pylist() for name in Pool._fields)
+            pools = list(map(Pool, *columns, strict=True))
             results = refiner.refine(pools, objective, progress)
             names = [column.name for column in fields(Result)]
             refined = make_table({name: [getattr(row, name) for row in results] for name in names})
@@ -148,14 +147,14 @@ class Summary:
     flags: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, table: pa.Table) -> "Summary":
+    def of(cls, table: pa.Table) -> Summary:
         summary = cls(table.num_rows, cost_of(table).get("seconds", 0.0))
         if "calls" in table.column_names:
             summary.calls = sum(table["calls"].to_pylist())
             summary.flags.update(flag for flags in table["flags"].to_pylist() for flag in flags)
         return summary
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Summary) -> Summary:
         return Summary(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
 

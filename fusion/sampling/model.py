@@ -22,7 +22,7 @@ class Translator:
         languages: tuple[str, str] | None,
         prefix: str | None,
         revisions: Mapping[str, str],
-    ) -> "Translator":
+    ) -> Translator:
         model = Model.find(name, "config.json", revisions.get(name))
         config = model.read_json("config.json")
         family = config.get("model_type")

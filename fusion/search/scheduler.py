@@ -3,20 +3,12 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 from fusion.errors import FusionError
 from fusion.metrics.steps import Scorer, Sentence, Steps, advance, finish
-
-T = TypeVar("T")
-
-Search = Generator[list[str], list[float], T]
-"""Yields hypotheses, is sent their scores, and returns its outcome."""
-
-UNSCORED = -math.inf
-"""What a search is sent for a hypothesis that the scorer failed on."""
+from fusion.search.protocol import UNSCORED, Job
 
 # One batch is being tokenised, one is on the device, and one is going back to its searches.
 _BATCHES_IN_FLIGHT = 3
@@ -26,19 +18,18 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Task(Generic[T]):
-    """One sentence's search, and every score that it has been given."""
+class Task[T]:
+    """One row's job, and what it is waiting for."""
 
     index: int
-    sentence: Sentence
-    search: Search[T]
-    scores: dict[str, float] = field(default_factory=dict)
+    job: Job[T]
+    sentence: Sentence = field(init=False)
     asked: list[str] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
     outcome: T = field(init=False)
 
 
-class Scheduler(Generic[T]):
+class Scheduler[T]:
     """Batches depend on the order of the searches alone, never on timing, so runs repeat."""
 
     def __init__(self, scorer: Scorer) -> None:
@@ -49,9 +40,9 @@ class Scheduler(Generic[T]):
         self._last_success: tuple[Sentence, str] | None = None
         self._first_error: Exception | None = None
 
-    def run(self, searches: Iterable[tuple[Sentence, Search[T]]]) -> Iterator[Task[T]]:
-        """Yields each task as its search ends."""
-        unstarted = (Task(index, *search) for index, search in enumerate(searches))
+    def run(self, jobs: Iterable[Job[T]]) -> Iterator[Task[T]]:
+        """Yields each task as its job ends."""
+        unstarted = (Task(index, job) for index, job in enumerate(jobs))
         capacity = _BATCHES_IN_FLIGHT * self._scorer.batch_size
         in_flight: list[Iterator[None]] = []
         while True:
@@ -68,17 +59,16 @@ class Scheduler(Generic[T]):
             raise self._first_error
 
     def _resume(self, task: Task[T], reply: list[float] | None) -> None:
-        """Runs a search until it ends or asks for a string that it has not had scored."""
-        known = task.scores
+        """Runs a job until it ends or asks for a string that it has not had scored."""
         try:
-            asked = next(task.search) if reply is None else task.search.send(reply)
-            while not (unseen := [text for text in dict.fromkeys(asked) if text not in known]):
-                asked = task.search.send([known[text] for text in asked])
+            sentence, asked = next(task.job) if reply is None else task.job.send(reply)
+            while not (unseen := [t for t in dict.fromkeys(asked) if t not in sentence.scores]):
+                sentence, asked = task.job.send([sentence.scores[text] for text in asked])
         except StopIteration as stop:
             task.outcome = stop.value
             self._finished.append(task)
         else:
-            task.asked, task.unseen = asked, unseen
+            task.sentence, task.asked, task.unseen = sentence, asked, unseen
             self._open_hypotheses += len(unseen)
             self._waiting.append(task)
 
@@ -102,8 +92,9 @@ class Scheduler(Generic[T]):
         self._open_hypotheses -= len(scores)
         usable = (score if math.isfinite(score) else UNSCORED for score in scores)
         for task in batch:
-            task.scores.update(zip(task.unseen, usable, strict=False))
-            self._resume(task, [task.scores[text] for text in task.asked])
+            known = task.sentence.scores
+            known.update(zip(task.unseen, usable, strict=False))
+            self._resume(task, [known[text] for text in task.asked])
 
     def _steps(self, batch: list[Task[T]]) -> Steps:
         sentences = [task.sentence for task in batch for _ in task.unseen]
@@ -120,7 +111,8 @@ class Scheduler(Generic[T]):
             if self._last_success:
                 # If what worked before fails too, the scorer is broken and no row is to blame.
                 sentence, text = self._last_success
-                finish(self._scorer.steps([sentence], [text]))
+                unremembered = Sentence(sentence.source, sentence.references, sentence.pool)
+                finish(self._scorer.steps([unremembered], [text]))
             if not self._first_error:
                 self._first_error = error
                 log.warning("The metric failed on a row, which will be flagged: %r", error)

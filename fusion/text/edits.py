@@ -1,66 +1,55 @@
-"""Edits that the other candidates offer to a base, placed by position."""
+"""The edits that other candidates offer to a base, placed by position."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import groupby
 from typing import NamedTuple
 
-from fusion.text.words import Words
+from fusion.text.words import Words, kind
 
 
 class Edit(NamedTuple):
-    """Put `text`, from candidate `donor`, in place of `start:end` of the base's body."""
+    """Put `words` in place of the base's words `first` up to `last`."""
 
-    start: int
-    end: int
-    text: str
+    first: int
+    last: int
+    words: tuple[str, ...]
     donor: int
+    """The position in the pool of the candidate that has these words."""
+    offset: int
+    """Where they start in that candidate."""
 
+    @property
+    def change(self) -> tuple[int, int, tuple[str, ...]]:
+        """Equal for the same edit from different donors."""
+        return self[:3]
 
-class Origin(NamedTuple):
-    """A span of a translation, and the position in the pool of the candidate that gave it."""
-
-    text: str
-    candidate: int
+    def clashes_with(self, other: "Edit") -> bool:
+        overlap = self.first < other.last and other.first < self.last
+        return overlap or self[:2] == other[:2]
 
 
 def differences(base: Words, other: Words, donor: int) -> Iterator[Edit]:
-    """The edits that turn the words of `base` into those of `other`."""
-    matcher = SequenceMatcher(None, base.words, other.words)
-    for kind, first, last, other_first, other_last in matcher.get_opcodes():
-        if kind == "equal":
+    """The edits that turn the words of `base` into those of `other`, each as wide as it can be."""
+    for tag, first, last, start, end in _align(base.words, other.words):
+        if tag != "equal":
+            yield Edit(first, last, tuple(other.words[start:end]), donor, start)
+
+
+def fine_differences(base: Words, other: Words, donor: int) -> Iterator[Edit]:
+    """The same, word by word wherever it is clear which word stands for which."""
+    for _, first, last, start, end in _align(base.stems, other.stems):
+        old, new = base.words[first:last], other.words[start:end]
+        if old == new:
             continue
-        text = other.spaced(other_first, other_last)
-        if kind == "replace":
-            text = base.space_before(first) + text.lstrip()
-        yield Edit(base.offsets[first], base.offsets[last], text, donor)
+        if len(old) == len(new) and list(map(kind, old)) == list(map(kind, new)):
+            for place, word in enumerate(new):
+                if word != old[place]:
+                    yield Edit(first + place, first + place + 1, (word,), donor, start + place)
+        else:
+            yield Edit(first, last, tuple(new), donor, start)
 
 
-def span_groups(base: Words, donors: Mapping[int, str]) -> list[list[Edit]]:
-    """The distinct alternatives to each span of the base, left to right."""
-    groups: dict[tuple[int, int], dict[str, Edit]] = {}
-    for donor, text in donors.items():
-        for edit in differences(base, Words(text), donor):
-            groups.setdefault((edit.start, edit.end), {}).setdefault(edit.text, edit)
-    return [list(groups[span].values()) for span in sorted(groups)]
-
-
-def origins(base: Words, candidate: int, edits: Sequence[Edit]) -> list[Origin]:
-    """The base after `edits`, which are in order and disjoint, as spans that join to its text."""
-    spans = []
-    position = 0
-    for edit in edits:
-        spans += [
-            Origin(base.body[position : edit.start], candidate),
-            Origin(edit.text, edit.donor),
-        ]
-        position = edit.end
-    spans = _merged([*spans, Origin(base.body[position:], candidate)])
-    if spans:
-        spans[0] = Origin(spans[0].text.lstrip(), spans[0].candidate)
-    return _merged([Origin(base.lead, candidate), *spans, Origin(base.trail, candidate)])
-
-
-def _merged(spans: Iterable[Origin]) -> list[Origin]:
-    runs = groupby((span for span in spans if span.text), key=lambda span: span.candidate)
-    return [Origin("".join(span.text for span in run), candidate) for candidate, run in runs]
+def _align(base: list[str], other: list[str]) -> list[tuple[str, int, int, int, int]]:
+    """difflib's opcodes, which the paper used, leaving out the empty words at the ends."""
+    opcodes = SequenceMatcher(None, base[1:-1], other[1:-1], autojunk=False).get_opcodes()
+    return [(tag, a + 1, b + 1, c + 1, d + 1) for tag, a, b, c, d in opcodes]

@@ -1,35 +1,72 @@
-"""A text as words, with every character between them kept."""
+"""A text as words, found by ICU, with every character between them kept."""
 
-import re
+from functools import lru_cache
 from itertools import accumulate
 
-_SPACED_WORD = re.compile(r"\s+\S+")
+import regex
+from icu4py.breakers import SentenceBreaker, WordBreaker
+
+SPACED, UNSPACED = "spaced", "unspaced"
+
+_UNSPACED_SCRIPT = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}"
+_UNSPACED_LETTER = regex.compile(f"[{_UNSPACED_SCRIPT}]")
+_LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
+_INNER_HYPHEN = regex.compile(r"-(?<=[\p{LC}\d]-)(?=[\p{LC}\d])")
 
 
 class Words:
-    """A text split at white space.
+    """Words and punctuation marks, between two empty words that stand for the text's ends."""
 
-    Each word owns the space before it, so a run of words can be cut out of one text and put into
-    another. `body` is those spaced words joined; the first is lent a space, which `text` drops.
-    """
-
-    __slots__ = ("body", "lead", "offsets", "trail", "words")
+    __slots__ = ("ends", "starts", "text", "words")
 
     def __init__(self, text: str) -> None:
-        core = text.strip()
-        self.lead = text[: len(text) - len(text.lstrip())]
-        self.trail = text[len(self.lead) + len(core) :]
-        self.body = f" {core}" if core else ""
-        self.words = core.split()
-        self.offsets = [0, *accumulate(map(len, _SPACED_WORD.findall(self.body)))]
+        # ICU joins at a narrow no-break space and splits at a hyphen. We want neither, so it reads
+        # a copy of the same length.
+        copy = text.replace("\u202f", "\u00a0")
+        pieces = list(WordBreaker(_INNER_HYPHEN.sub("_", copy) if "-" in copy else copy, ""))
+        self.text = text
+        self.words, self.starts, self.ends = words, starts, ends = [""], [0], [0]
+        position = 0
+        for piece in pieces:
+            start, position = position, position + len(piece)
+            if not piece.isspace():
+                words.append(text[start:position])
+                starts.append(start)
+                ends.append(position)
+        words.append("")
+        starts.append(position)
+        ends.append(position)
 
-    def spaced(self, first: int, last: int) -> str:
-        """Words `first` up to `last`, with the space before each."""
-        return self.body[self.offsets[first] : self.offsets[last]]
+    @property
+    def stems(self) -> list[str]:
+        """Enough of each word to know it in another inflection or case."""
+        return [word[:4].lower() for word in self.words]
 
-    def space_before(self, word: int) -> str:
-        return self.spaced(word, word + 1).removesuffix(self.words[word])
+    def span(self, first: int, last: int) -> str:
+        """Words `first` up to `last`, without the space around them."""
+        return self.text[self.starts[first] : self.ends[last - 1]] if first < last else ""
 
-    def text(self, body: str) -> str:
-        """The text that an edited copy of `body` stands for."""
-        return self.lead + body.lstrip() + self.trail
+    def gap(self, word: int) -> str:
+        """The space before a word."""
+        return self.text[self.ends[word - 1] : self.starts[word]]
+
+
+class WordCache(dict[str, Words]):
+    """Splits each text when it is first asked for."""
+
+    def __missing__(self, text: str) -> Words:
+        self[text] = words = Words(text)
+        return words
+
+
+@lru_cache(maxsize=1 << 16)
+def kind(word: str) -> str:
+    """Words of one kind are spaced alike. Each punctuation mark is a kind of its own."""
+    if _UNSPACED_LETTER.search(word):
+        return UNSPACED
+    return SPACED if _LETTER_OR_DIGIT.search(word) else word
+
+
+def sentence_starts(text: str) -> list[int]:
+    """Where each sentence but the first begins."""
+    return list(accumulate(map(len, SentenceBreaker(text, ""))))[:-1]
