@@ -1,16 +1,21 @@
 """Checks the CUDA path in one command: right, fast, fed and safe.
 
-It needs only torch, numpy, tokenizers and transformers, and downloads nothing. Without a GPU it
-runs at a small size, which shows that the script works and measures nothing of interest.
+It needs torch, transformers, nvidia-ml-py, icu4py, py3langid and regex, and downloads nothing.
+Without a GPU it runs at a small size, which shows that it works and measures nothing of interest.
 
     python -m benchmarks.gpu
 """
 
 import argparse
 import copy
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, wait
+from functools import cache
+from itertools import batched, product
+from threading import Barrier
 
 import torch
 
@@ -85,46 +90,52 @@ def fast(baseline: PaddedKiwi, metric: UnifiedMetric, pools: list[Pool]) -> None
     flops = ours * tokens * 24 * config.hidden_size**2 * config.num_hidden_layers
     print(f"  {ours:,.0f} pairs/s at the default budget and {tokens:.0f} tokens a pair")
     print(f"  {flops / 1e12:.2f} TFLOP/s (target on an H100: 400, or 12,500 pairs/s)")
-    sizes = [32, 64, 128, 256, 512] if CUDA else [16, 64]
+    sizes = [64, 128, 256, 512, 1024] if CUDA else [16, 64]
     for name, dtype, target in (("fp32", torch.float32, 8), ("fp16", torch.float16, 2)):
         print(f"  transformers in {name}")
         theirs = best_rate(copy.deepcopy(baseline).to(dtype).score, sizes, pools[: len(pools) // 4])
         print(f"  fusion is {ours / theirs:.1f}x that (target on a GPU: {target}x)")
 
 
-class CpuEvent:
-    """Stands in for torch.cuda.Event."""
-
-    def record(self) -> None:
-        self.at = time.perf_counter()
-
-    def elapsed_time(self, end: "CpuEvent") -> float:
-        return 1000 * (end.at - self.at)
+@cache
+def model() -> PaddedKiwi:
+    with DEVICE:
+        return PaddedKiwi(LARGE if CUDA else SMALL)
 
 
-def fed(metric: UnifiedMetric, pools: list[Pool]) -> None:
+@cache
+def prepared(sentences: int) -> tuple[UnifiedMetric, list[Pool]]:
+    metric, pools = model().packed(DEFAULT), make_pools(sentences)
+    fuse(metric, pools[: sentences // 8])
+    return metric, pools
+
+
+def work(sentences: int, shard: int, start: Barrier) -> int:
+    """What a Ray actor does, once all are ready. Returns its calls."""
+    metric, pools = prepared(sentences)
+    start.wait()
+    return sum(row.calls for rows in batched(pools, shard) for row in fuse(metric, list(rows)))
+
+
+def fed(sentences: int) -> None:
     print("\n3. Fed (target on a GPU: 85% busy)")
-    spans = []
-
-    def clocked(batch: Packed) -> torch.Tensor:
-        start, end = (torch.cuda.Event(enable_timing=True) if CUDA else CpuEvent() for _ in "se")
-        start.record()
-        output = metric.forward(batch)
-        end.record()
-        spans.append((start, end))
-        return output
-
-    metric.batcher.forward = clocked
-    for shard in (pools, pools[: len(pools) // 16]):
-        spans.clear()
-        results, seconds = timed(fuse, metric, shard)
-        busy = sum(start.elapsed_time(end) for start, end in spans) / 1000 / seconds
-        calls = sum(result.calls for result in results)
-        print(
-            f"  fusion on a shard of {len(shard):,}: in a forward pass {busy:.0%} of the time, "
-            f"{calls / seconds:,.0f} pairs/s, {len(shard) / seconds:,.0f} sentences/s"
-        )
-    metric.batcher.forward = metric.forward
+    counts = (4, 3, 2, 1) if CUDA else (1,)
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(counts[0], context) as processes:
+        for shard, count in product((sentences, sentences // 16), counts):
+            start = manager.Barrier(count + 1, timeout=300)
+            jobs = [processes.submit(work, sentences, shard, start) for _ in range(count)]
+            start.wait()
+            began, busy = time.perf_counter(), []
+            while wait(jobs, timeout=0.1).not_done:
+                busy.append(torch.cuda.utilization() if CUDA else 0)
+            seconds = time.perf_counter() - began
+            print(
+                f"  {count} process(es) fusing shards of {shard:,}: "
+                f"{statistics.mean(busy or [0]):.0f}% busy, "
+                f"{sum(job.result() for job in jobs) / seconds:,.0f} pairs/s, "
+                f"{count * sentences / seconds:,.0f} sentences/s"
+            )
 
 
 def safe(metric: UnifiedMetric, pools: list[Pool]) -> None:
@@ -164,14 +175,11 @@ def main() -> None:
     parser.add_argument("--profile", action="store_true", help="also list the costliest kernels")
     arguments = parser.parse_args()
     print(torch.cuda.get_device_name() if CUDA else "CPU", "with torch", torch.__version__)
-    with DEVICE:
-        baseline = PaddedKiwi(LARGE if CUDA else SMALL)
-    metric = baseline.packed(DEFAULT)
-    pools = make_pools(arguments.sentences)
+    baseline, (metric, pools) = model(), prepared(arguments.sentences)
     some = pools[: len(pools) // 4]
     right(baseline, some)
     fast(baseline, metric, pools)
-    fed(metric, pools)
+    fed(arguments.sentences)
     if arguments.profile:
         profile(metric, some)
     safe(metric, some)

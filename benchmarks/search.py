@@ -7,6 +7,7 @@ import argparse
 import os
 import statistics
 import zlib
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -41,13 +42,15 @@ def engine_without_model() -> fusion.Metric:
 def report(name: str, metric: object, data: Path, systems: int) -> None:
     pools = read_pools(data, systems)
     sources, candidates = [pool.source for pool in pools], [pool.candidates for pool in pools]
-    runs = [timed(lambda: fusion.refine(sources, candidates, metric=metric)) for _ in range(5)]
-    calls = sum(result.calls for result in runs[0][0])
-    seconds = statistics.median(seconds for _, seconds in runs)
-    print(
-        f"{name}: {calls / seconds:,.0f} hypotheses/s, {len(pools) / seconds:,.0f} sentences/s, "
-        f"{calls / len(pools):.1f} calls a sentence"
-    )
+    print(name)
+    for settings in {}, {"beam": 5}, {"beam": 5, "guards": False}:
+        search = partial(fusion.refine, sources, candidates, metric=metric, **settings)
+        calls = sum(result.calls for result in search())
+        seconds = statistics.median(timed(search)[1] for _ in range(5))
+        print(
+            f"  {settings or 'default'}: {calls / seconds:,.0f} hypotheses/s, "
+            f"{len(pools) / seconds:,.0f} sentences/s, {calls / len(pools):.1f} calls a sentence"
+        )
 
 
 if __name__ == "__main__":

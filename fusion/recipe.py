@@ -72,7 +72,9 @@ class Execution(Settings):
         default=False, description="Run on Ray: the cluster that is up, or a local one."
     )
     workers: int | None = Field(
-        default=None, ge=1, description="How many Ray actors to run. By default, one per GPU."
+        default=None,
+        ge=1,
+        description="How many Ray actors to run. By default, enough to keep the cluster busy.",
     )
 
     @model_validator(mode="after")

@@ -10,6 +10,8 @@ import pytest
 from hypothesis import settings
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is first imported
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200)
 settings.load_profile("seeded")

@@ -7,8 +7,8 @@ ABSENT = ["ray", "vllm", "comet", "pyarrow", "sacrebleu", "cyclopts", "s3fs"]
 
 
 def test_the_gpu_script_runs_every_step_with_only_the_core_libraries():
-    hide = f"import runpy, sys; sys.modules.update(dict.fromkeys({ABSENT}))"
-    code = f"{hide}; runpy.run_module('benchmarks.gpu', run_name='__main__')"
+    hide = f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))"
+    code = f"{hide}; from benchmarks.gpu import main; main()"
     outcome = run_process(
         *[sys.executable, "-c", code, "--sentences", 64],
         PYTHONPATH=str(ROOT),

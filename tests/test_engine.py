@@ -1,7 +1,6 @@
 """The packed encoder against transformers. test_comet_oracle.py holds it against unbabel-comet."""
 
 import shutil
-from itertools import pairwise
 
 import pytest
 import torch
@@ -11,7 +10,6 @@ import fusion
 from benchmarks.measure import largest_difference
 from benchmarks.synthetic import make_pools
 from benchmarks.wmt import distinct_pairs
-from fusion.device import Placement
 from fusion.metrics import kernels
 
 PAIRS = distinct_pairs(make_pools(30))
@@ -31,24 +29,6 @@ def test_scores_match_a_padded_forward_pass(kiwi, padded, precision, tolerance):
 def test_the_portable_kernels_give_the_same_scores(kiwi, padded, monkeypatch):
     monkeypatch.setattr(kernels, "_use_onednn", lambda device, dtype: False)
     assert fusion.load_metric(kiwi).score(*PAIRS) == pytest.approx(padded.score(*PAIRS), abs=2e-5)
-
-
-def test_flash_attention_is_given_the_right_bounds(padded, monkeypatch):
-    """Its kernel needs a GPU, so attention over the bounds that it is given stands in for it."""
-
-    def by_bounds(query, key, value, query_bounds, key_bounds, longest_query, longest_key):
-        assert query_bounds.dtype == key_bounds.dtype == torch.int32
-        assert (longest_query, longest_key) == (query_bounds.diff().max(), key_bounds.diff().max())
-        outputs = []
-        for (a, b), (c, d) in zip(pairwise(query_bounds), pairwise(key_bounds), strict=True):
-            parts = (part.transpose(0, 1) for part in (query[a:b], key[c:d], value[c:d]))
-            outputs.append(torch.nn.functional.scaled_dot_product_attention(*parts).transpose(0, 1))
-        return torch.cat(outputs)
-
-    monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", by_bounds)
-    monkeypatch.setattr(kernels, "_by_length", kernels._flash)
-    metric = padded.packed(Placement.choose("cpu", "fp32"))
-    assert metric.score(*PAIRS) == pytest.approx(padded.score(*PAIRS), abs=2e-5)
 
 
 def test_a_score_does_not_depend_on_its_batch(kiwi):

@@ -5,16 +5,23 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
 from conftest import ROOT, need
 
 import fusion
-from fusion.pipeline.ray_executor import plan_actors
+from fusion.pipeline.actor_plan import plan_actors
 from fusion.recipe import Execution
 
 FUSION = [sys.executable, "-m", "fusion"]
+H100 = {"accelerator_type:H100": 1}
+
+
+def plan_for(nodes, settings, uses_model=True, host_bound=True):
+    stage = SimpleNamespace(uses_model=uses_model, host_bound=host_bound)
+    return plan_actors(nodes, Execution(ray=True, **settings), stage, shards=8)
 
 
 @pytest.mark.parametrize(
@@ -27,16 +34,26 @@ FUSION = [sys.executable, "-m", "fusion"]
         ([{"CPU": 4}, {"CPU": 2, "GPU": 4}], {}, True, (4, 0, 1)),
         ([{"CPU": 64, "GPU": 16}], {}, True, (8, 0, 1)),
         ([{"CPU": 8, "GPU": 1}], {"device": "cpu"}, True, (1, 8, 0)),
+        ([{"CPU": 8, "GPU": 2}], {"workers": 3}, True, (3, 0, 0.5)),
+        ([{"CPU": 8}, {"CPU": 32, "GPU": 2, **H100}], {}, True, (8, 0, 0.25)),
+        ([{"CPU": 8, "GPU": 2, **H100}], {}, True, (4, 0, 0.5)),
+        # With few shards, sharing would leave some GPUs idle.
+        ([{"CPU": 64, "GPU": 6, **H100}], {}, True, (6, 0, 1)),
+        ([{"CPU": 8, "GPU": 1, **H100}, {"CPU": 8, "GPU": 1}], {}, True, (2, 0, 1)),
     ],
 )
 def test_actors_fit_the_cluster(nodes, settings, uses_model, plan):
-    assert plan_actors(nodes, Execution(ray=True, **settings), uses_model, shards=8) == plan
+    assert plan_for(nodes, settings, uses_model) == plan
+
+
+def test_a_stage_that_keeps_a_gpu_busy_has_it_alone():
+    assert plan_for([{"CPU": 32, "GPU": 2, **H100}], {}, host_bound=False) == (2, 0, 1)
 
 
 @pytest.mark.parametrize("settings", [{"workers": 3}, {"device": "cuda"}])
 def test_asking_for_more_than_the_cluster_has_is_an_error(settings):
     with pytest.raises(fusion.FusionError, match="the Ray cluster has"):
-        plan_actors([{"CPU": 2}], Execution(ray=True, **settings), True, shards=8)
+        plan_for([{"CPU": 2}], settings)
 
 
 def test_rows_are_the_same_on_ray_as_in_process(cli, isolated, corpus, kiwi):
@@ -95,7 +112,7 @@ from fusion.pipeline.executor import execute
 from fusion.recipe import Execution
 
 class Probe:
-    uses_model = True
+    uses_model = host_bound = True
 
     def load(self):
         loaded = uuid.uuid4().hex
@@ -124,6 +141,14 @@ def test_each_actor_has_a_gpu_and_loads_once_and_a_lost_shard_is_run_again(isola
     assert set(gpus) == {"0", "1"}
     assert len(set(loads[:7])) == 2
     assert Path("killed").exists()
+
+
+def test_more_actors_than_gpus_share_them(isolated):
+    probe = PROBE.replace("ray=True", "ray=True, workers=3")
+    outcome = isolated(sys.executable, "-c", probe, RAY_OVERRIDE_RESOURCES='{"GPU": 2}')
+    assert outcome.status == 0, outcome.err
+    shards, gpus, _ = zip(*json.loads(outcome.lines[-1]), strict=True)
+    assert (shards, set(gpus)) == (tuple(range(8)), {"0", "1"})
 
 
 def test_the_quickstart(cli, isolated):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fusion.device import Placement
 from fusion.errors import FusionError
-from fusion.metrics.kernels import Attention, Linear
+from fusion.metrics.kernels import Attention, Linear, Norm
 from fusion.metrics.packing import Packed
 from fusion.metrics.weights import Weights
 
@@ -28,15 +28,6 @@ _LAYER_MODULES = (
 )
 
 
-class Norm:
-    def __init__(self, pair: tuple[Tensor, Tensor], config: Config, placement: Placement) -> None:
-        self._weight, self._bias = (t.to(placement.device, placement.state_dtype) for t in pair)
-        self._eps = config["layer_norm_eps"]
-
-    def __call__(self, states: Tensor) -> Tensor:
-        return F.layer_norm(states, self._weight.shape, self._weight, self._bias, self._eps)
-
-
 class Layer:
     def __init__(
         self, modules: list[tuple[Tensor, Tensor]], config: Config, placement: Placement
@@ -50,10 +41,10 @@ class Layer:
         )
         self._attend = Attention(placement)
         self._merge = Linear(*merge, *where)
-        self._attention_norm = Norm(attention_norm, config, placement)
+        self._attention_norm = Norm(*attention_norm, config["layer_norm_eps"], placement)
         self._widen = Linear(*widen, *where, gelu=True)
         self._narrow = Linear(*narrow, *where)
-        self._output_norm = Norm(output_norm, config, placement)
+        self._output_norm = Norm(*output_norm, config["layer_norm_eps"], placement)
         self._dtype = placement.product_dtype
 
     def __call__(self, states: Tensor, batch: Packed, first_only: bool = False) -> Tensor:
@@ -63,8 +54,8 @@ class Layer:
             states, inputs = batch.first(states), batch.first(inputs)
         queries = self._query(inputs).unflatten(1, (self._heads, -1))
         attended = self._attend(queries, keys, values, batch, first_only)
-        states = self._attention_norm(self._merge(attended).to(states.dtype).add_(states))
-        return self._output_norm(self._narrow(self._widen(states)).to(states.dtype).add_(states))
+        states = self._attention_norm.of_sum(self._merge(attended), states)
+        return self._output_norm.of_sum(self._narrow(self._widen(states)), states)
 
 
 class Encoder:
@@ -85,7 +76,8 @@ class Encoder:
         positions = take(f"{prefix}embeddings.position_embeddings.weight")[first_position:]
         token_type = take(f"{prefix}embeddings.token_type_embeddings.weight")[0]
         self._positions = (positions.float() + token_type).to(placement.device)
-        self._norm = Norm(weights.take_pair(f"{prefix}embeddings.LayerNorm"), config, placement)
+        norm = weights.take_pair(f"{prefix}embeddings.LayerNorm")
+        self._norm = Norm(*norm, config["layer_norm_eps"], placement)
         self._dtype = placement.state_dtype
         layers = [
             [weights.take_pair(f"{prefix}encoder.layer.{n}.{name}") for name in _LAYER_MODULES]

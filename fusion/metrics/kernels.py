@@ -1,4 +1,8 @@
-"""The two operations that a packed encoder spends its time in, on each device's best kernel."""
+"""The operations that a packed encoder spends its time in, on each device's best kernel."""
+
+import logging
+from functools import cache
+from types import ModuleType
 
 import torch
 import torch.nn.functional as F
@@ -6,6 +10,23 @@ from torch import Tensor
 
 from fusion.device import Placement, is_ampere_or_newer
 from fusion.metrics.packing import Packed
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def _triton_kernels(placement: Placement) -> ModuleType | None:
+    if placement.precision == "fp32" or not is_ampere_or_newer(placement.device):
+        return None
+    try:
+        from fusion.metrics import triton_kernels
+
+        row = torch.ones(1, 16, device=placement.device)
+        triton_kernels.add_and_normalise(row, row, row, row, 1.0)
+    except Exception as error:  # Triton builds its launcher with a C compiler, if there is one
+        log.warning("Scoring will be slower, because Triton does not work here: %s", error)
+        return None
+    return triton_kernels
 
 
 def _use_onednn(device: torch.device, dtype: torch.dtype) -> bool:
@@ -45,37 +66,55 @@ class Linear:
                 inputs, self._weight, self._bias, activation, [], approximation
             )
             return fused
+        if self._gelu and inputs.is_cuda and inputs.dtype != torch.float32:
+            # cuBLAS fuses the tanh form of GELU, whose error is below half precision's.
+            return torch._addmm_activation(self._bias, inputs, self._weight.T, use_gelu=True)
         outputs = F.linear(inputs, self._weight, self._bias)
         return F.gelu(outputs) if self._gelu else outputs
+
+
+class Norm:
+    def __init__(self, weight: Tensor, bias: Tensor, eps: float, placement: Placement) -> None:
+        where = placement.device, placement.state_dtype
+        self._parameters = weight.to(*where), bias.to(*where), eps
+        self._triton = _triton_kernels(placement)
+
+    def __call__(self, states: Tensor) -> Tensor:
+        return F.layer_norm(states, states.shape[1:], *self._parameters)
+
+    def of_sum(self, update: Tensor, states: Tensor) -> Tensor:
+        """May overwrite `update`."""
+        if self._triton:
+            fused: Tensor = self._triton.add_and_normalise(update, states, *self._parameters)
+            return fused
+        return self(update.to(states.dtype).add_(states))
 
 
 class Attention:
     """Attention within each sequence of a packed batch. Tensors are (tokens, heads, head size)."""
 
     def __init__(self, placement: Placement) -> None:
-        self.flash = placement.precision != "fp32" and is_ampere_or_newer(placement.device)
+        self._triton = _triton_kernels(placement)
 
     def __call__(
         self, queries: Tensor, keys: Tensor, values: Tensor, batch: Packed, first_only: bool
     ) -> Tensor:
         """With `first_only`, there is one query per sequence."""
-        attend = _flash if self.flash else _by_length
-        return attend(queries, keys, values, batch, first_only).flatten(1)
-
-
-def _flash(
-    queries: Tensor, keys: Tensor, values: Tensor, batch: Packed, first_only: bool
-) -> Tensor:
-    from torch.nn.attention.varlen import varlen_attn  # slow to import, and of no use on a CPU
-
-    longest = batch.runs[0][1]
-    query_bounds, longest_query = batch.bounds, longest
-    if first_only:
-        query_bounds = torch.arange(len(batch.bounds), dtype=torch.int32, device=queries.device)
-        longest_query = 1
-    output = varlen_attn(queries, keys, values, query_bounds, batch.bounds, longest_query, longest)
-    assert isinstance(output, Tensor)
-    return output
+        if not queries.is_cuda and not self._triton:
+            return _by_length(queries, keys, values, batch, first_only).flatten(1)
+        bounds, longest = batch.bounds, batch.runs[0][1]
+        query_bounds, most_queries = bounds, longest
+        if first_only:
+            query_bounds = torch.arange(len(bounds), dtype=torch.int32, device=bounds.device)
+            most_queries = 1
+        if self._triton:
+            output = self._triton.attend(queries, keys, values, query_bounds, bounds, most_queries)
+        else:
+            # The one variable-length kernel of torch's that takes fp32, and runs on every GPU.
+            inputs = queries[None], keys[None], values[None], None, query_bounds, bounds
+            attend = torch.ops.aten._efficient_attention_forward
+            output = attend(*inputs, most_queries, longest, 0.0, 0)[0][0]
+        return torch.flatten(output, 1)
 
 
 def _by_length(
@@ -92,9 +131,8 @@ def _by_length(
     )
     outputs = []
     for count, run in zip(counts, runs, strict=True):
-        if queries.is_cpu:  # at these sizes its fp32 kernel is the faster one
-            run = run[0].float(), run[1].float(), run[2].float()
-        query, key, value = (part.unflatten(0, (count, -1)).transpose(1, 2) for part in run)
+        # At these sizes a CPU's fp32 kernel is the faster one.
+        query, key, value = (part.float().unflatten(0, (count, -1)).transpose(1, 2) for part in run)
         output = F.scaled_dot_product_attention(query, key, value)
         outputs.append(output.transpose(1, 2).flatten(0, 1).to(queries.dtype))
     return torch.cat(outputs)

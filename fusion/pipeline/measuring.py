@@ -40,6 +40,7 @@ def _references(table: pa.Table) -> list[list[str]] | None:
 class _MetricStage:
     specs: Sequence[MetricSpec]
     settings: Measuring
+    host_bound = False
 
     @property
     def uses_model(self) -> bool:

@@ -4,47 +4,18 @@ import logging
 import pickle
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import ray
 import ray.data
 
 from fusion.errors import FusionError
 from fusion.metrics.base import Progress
+from fusion.pipeline.actor_plan import plan_actors
 from fusion.pipeline.stages import Stage
 from fusion.recipe import Execution
 
-# Beyond this many cores, another copy of a model does more than more threads would.
-_CORES_PER_MODEL = 8
-
 log = logging.getLogger(__name__)
-
-
-class ActorPlan(NamedTuple):
-    actors: int
-    cpus: int
-    gpus: int
-
-
-def plan_actors(
-    nodes: list[dict[str, float]], settings: Execution, uses_model: bool, shards: int
-) -> ActorPlan:
-    """How many actors the nodes' resources can hold, and what each gets."""
-    cores = [int(node.get("CPU", 0)) for node in nodes]
-    gpus = sum(int(node.get("GPU", 0)) for node in nodes)
-    if uses_model and settings.device != "cpu" and (gpus or settings.device == "cuda"):
-        # Asking for no CPU keeps a node with few cores from stranding its GPUs.
-        cpus_each, gpus_each, room, unit = 0, 1, gpus, "GPU"
-    else:
-        cpus_each = max(1, min(_CORES_PER_MODEL, max(cores))) if uses_model else 1
-        while cpus_each > 1 and sum(n // cpus_each for n in cores) < (settings.workers or 1):
-            cpus_each -= 1
-        gpus_each, room, unit = 0, sum(n // cpus_each for n in cores), "CPU"
-    if room < (settings.workers or 1):
-        raise FusionError(
-            f"{settings.workers or 1} worker(s) need a {unit} each, and the Ray cluster has {room}."
-        )
-    return ActorPlan(min(settings.workers or room, shards), cpus_each, gpus_each)
 
 
 class _Actor:
@@ -74,8 +45,8 @@ def run[In, Out](
 ) -> Iterator[Out]:
     tasks = [{"index": index, "shard": pickle.dumps(shard)} for index, shard in enumerate(shards)]
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    plan = plan_actors(nodes, settings, stage.uses_model, len(tasks))
-    each = "a GPU" if plan.gpus else f"{plan.cpus} CPU core(s)"
+    plan = plan_actors(nodes, settings, stage, len(tasks))
+    each = f"{plan.gpus:.2g} GPU" if plan.gpus else f"{plan.cpus} CPU core(s)"
     log.info("Running %d shard(s) on %d actor(s), each with %s.", len(tasks), plan.actors, each)
     _configure(ray.data.DataContext.get_current())
     outputs = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map(

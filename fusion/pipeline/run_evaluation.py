@@ -47,6 +47,7 @@ class _Measured(NamedTuple):
 class _RunStage:
     tally: TallyStage
     run: RunFolder
+    host_bound = False
 
     @property
     def uses_model(self) -> bool:

@@ -23,6 +23,10 @@ class Stage[In, Out](Protocol):
     @property
     def uses_model(self) -> bool: ...
 
+    @property
+    def host_bound(self) -> bool:
+        """Whether one process is too slow to keep a fast GPU busy."""
+
     def load(self) -> Callable[[In, Progress], Out]:
         """Loads the models, once per worker, and returns the function of a shard."""
 
@@ -32,6 +36,7 @@ class SampleStage:
     settings: Sample
     translator: Translator
     uses_model = True
+    host_bound = False
 
     @classmethod
     def find(cls, settings: Sample, revisions: dict[str, str]) -> SampleStage:
@@ -84,6 +89,10 @@ class RefineStage:
     @property
     def uses_model(self) -> bool:
         return any(spec.model for spec, _ in self.terms)
+
+    @property
+    def host_bound(self) -> bool:
+        return self.settings.method != "rerank"
 
     def record(self) -> Record:
         """The settings that affect the result, and no others."""
@@ -170,6 +179,10 @@ class Committing:
     @property
     def uses_model(self) -> bool:
         return self.stage.uses_model
+
+    @property
+    def host_bound(self) -> bool:
+        return self.stage.host_bound
 
     def load(self) -> Callable[[int, Progress], Summary]:
         work = self.stage.load()

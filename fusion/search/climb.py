@@ -12,7 +12,7 @@ from fusion.text.edits import Edit, fine_differences
 
 # Without a budget, the search ends when a call is worth less than this share of what rewriting the
 # whole sentence would typically change, or after so many calls.
-_LEAST_WORTH = 0.024
+_LEAST_WORTH = 0.04
 _MOST_CALLS = 64
 _LONG_SENTENCE = 300
 # Candidates lend their edits, best first, until there are this many.

@@ -1,0 +1,44 @@
+"""The GPU's kernels against transformers: on a GPU if there is one, or in Triton's interpreter."""
+
+import os
+
+import pytest
+import torch
+
+from benchmarks.synthetic import PaddedKiwi, make_pools
+from benchmarks.wmt import distinct_pairs
+from fusion.device import Placement
+from fusion.metrics import kernels
+
+CUDA = torch.cuda.is_available()
+SOURCES, TEXTS = distinct_pairs(make_pools(2))
+PAIRS = [*SOURCES, "baba " * 70, ""], [*TEXTS, "dada fafa " * 30, ""]
+
+
+@pytest.fixture(scope="module")
+def model():
+    """Neither its width nor its head size is a power of two."""
+    return PaddedKiwi({"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2})
+
+
+@pytest.mark.skipif(
+    "TRITON_INTERPRET" not in os.environ, reason="the kernels run on the GPU instead"
+)
+def test_the_triton_kernels_in_the_interpreter(model, monkeypatch):
+    triton_kernels = pytest.importorskip("fusion.metrics.triton_kernels", reason="needs Triton")
+    monkeypatch.setattr(kernels, "_triton_kernels", lambda placement: triton_kernels)
+    scores = model.packed(Placement.choose("cpu", "fp32")).score(*PAIRS)
+    assert scores == pytest.approx(model.score(*PAIRS), abs=2e-5)
+
+
+@pytest.mark.skipif(not CUDA, reason="needs a GPU")
+@pytest.mark.parametrize("with_triton", [True, False])
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("fp32", 2e-5), ("fp16", 0.01), ("bf16", 0.05)]
+)
+def test_scores_on_a_gpu(model, monkeypatch, with_triton, precision, tolerance):
+    if not with_triton:
+        monkeypatch.setattr(kernels, "_triton_kernels", lambda placement: None)
+    metric = model.packed(Placement.choose("cuda", precision))
+    assert metric.score(*PAIRS) == pytest.approx(model.score(*PAIRS), abs=tolerance)
+    assert 0 < metric.noise < tolerance
