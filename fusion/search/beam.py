@@ -1,14 +1,15 @@
 """QE-fusion (Vernikos and Popescu-Belis, 2024): beam search over the candidates' differences."""
 
 from fusion.search.protocol import UNSCORED, Choice, Search
-from fusion.text.drafts import Editor
+from fusion.text.drafts import Draft, Editor
 from fusion.text.edits import Edit, differences
 
 
 def beam_search(editor: Editor, start: Choice, width: int) -> Search[Choice]:
     """The best text found by going through the base's spans from left to right."""
     beam: dict[str, tuple[Edit, ...]] = {start.text: ()}
-    choices = {start.text: start}
+    scores = {start.text: start.score}
+    drafts: dict[str, Draft] = {}
 
     for group in _by_span(editor):
         new = {}
@@ -22,15 +23,16 @@ def beam_search(editor: Editor, start: Choice, width: int) -> Search[Choice]:
                 rival = beam.get(draft.text)
                 if rival is None or (rival and edit.last < rival[-1].last):
                     beam[draft.text] = (*made, edit)
-                if draft.text not in choices:
-                    new[draft.text] = draft.origins
-        for text, score in zip(new, (yield list(new)), strict=True):
-            choices[text] = Choice(text, score, new[text])
+                if draft.text not in scores:
+                    new[draft.text] = draft
+        scores.update(zip(new, (yield list(new)), strict=True))
+        drafts |= new
         # The sort is stable, so an edit that gains nothing does not displace its parent.
-        kept = sorted(beam, key=lambda text: choices[text].score, reverse=True)[:width]
-        beam = {text: beam[text] for text in kept if choices[text].score > UNSCORED}
+        kept = sorted(beam, key=scores.__getitem__, reverse=True)[:width]
+        beam = {text: beam[text] for text in kept if scores[text] > UNSCORED}
 
-    return choices[next(iter(beam))]
+    best = next(iter(beam))
+    return Choice(best, scores[best], drafts[best].origins) if best in drafts else start
 
 
 def _by_span(editor: Editor) -> list[list[Edit]]:

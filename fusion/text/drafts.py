@@ -1,7 +1,7 @@
 """From a base and some edits to a text, with the right space at every seam."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
 
 from fusion.text.edits import Edit
 from fusion.text.words import SPACED, UNSPACED, Words, kind
@@ -14,12 +14,20 @@ class Origin(NamedTuple):
     candidate: int
 
 
+type _Seam = tuple[Origin, Literal["before", "after", "neither"]]
+"""A gap, and which of its neighbours has it too."""
+
+
 class Draft(NamedTuple):
     text: str
-    origins: list[Origin]
+    spans: list[tuple[str, int]]
     words: list[str]
     seams: list[int]
     """The positions in `words` that follow a word from somewhere else."""
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [Origin(*span) for span in self.spans if span[0]]
 
 
 class Editor:
@@ -31,6 +39,7 @@ class Editor:
         self.pool, self.position, self.base = pool, base, pool[base]
         self.donors = [position for position in pool if position != base]
         self._allows = allows
+        self._seams: dict[tuple[int, int, int, int, int | None], _Seam | None] = {}
 
     def apply(self, edits: Iterable[Edit]) -> Draft | None:
         """None if the draft is vetoed, has no word, or has a seam that the pool cannot space."""
@@ -38,49 +47,60 @@ class Editor:
         return draft if draft and (not self._allows or self._allows(draft)) else None
 
     def _join(self, edits: Iterable[Edit]) -> Draft | None:
-        # A run is some words of one candidate, and the base's word whose place they take.
-        runs: list[tuple[int, int, int, int | None]] = []
-        position = 0
-        for edit in sorted(edits):
-            if position < edit.first:
-                runs.append((self.position, position, edit.first, position))
-            if edit.words:
-                place = edit.first if edit.first < edit.last else None
-                runs.append((edit.donor, edit.offset, edit.offset + len(edit.words), place))
-            position = edit.last
-        runs.append((self.position, position, len(self.base.words), position))
-
-        spans: list[Origin] = []
+        spans: list[tuple[str, int]] = []
         words: list[str] = []
         seams = []
         previous = spent = None
-        for candidate, first, last, place in runs:
+        for candidate, first, last, place in self._runs(edits):
             own = self.pool[candidate]
             text = own.span(first, last)
             if previous == (candidate, first):
-                spans[-1] = Origin(spans[-1].text + own.gap(first) + text, candidate)
+                text = spans.pop()[0] + own.gap(first) + text
             elif previous:
                 # An insertion makes two gaps of one, and a line break must not be in both.
-                kept = None if place is None or self.base.gap(place) == spent else place
-                if not (gap := self._gap(*previous, candidate, first, kept)):
+                kept = (
+                    None if spent is not None and place and self.base.gap(place) == spent else place
+                )
+                key = *previous, candidate, first, kept
+                if key not in self._seams:
+                    self._seams[key] = self._seam(*key)
+                if not (seam := self._seams[key]):
                     return None
+                gap, side = seam
                 spent = gap.text if place is None else None
                 seams.append(len(words))
-                if gap.text == own.gap(first):
-                    spans.append(Origin(gap.text + text, candidate))
-                elif gap.text == self.pool[previous[0]].gap(previous[1]):
-                    spans[-1] = Origin(spans[-1].text + gap.text, previous[0])
-                    spans.append(Origin(text, candidate))
+                if side == "after":
+                    text = gap.text + text
+                elif side == "before":
+                    spans[-1] = spans[-1][0] + gap.text, previous[0]
                 else:
-                    spans += gap, Origin(text, candidate)
-            else:
-                spans.append(Origin(text, candidate))
+                    spans.append(gap)
+            spans.append((text, candidate))
             words += own.words[first:last]
             previous = candidate, last
         if len(words) == 2:
             return None
-        spans = [span for span in spans if span.text]
-        return Draft("".join([span.text for span in spans]), spans, words, seams)
+        return Draft("".join([text for text, _ in spans]), spans, words, seams)
+
+    def _runs(self, edits: Iterable[Edit]) -> Iterator[tuple[int, int, int, int | None]]:
+        """A candidate, a range of its words, and the base's word whose place they take."""
+        position = 0
+        for first, last, words, donor, offset in sorted(edits):
+            if position < first:
+                yield self.position, position, first, position
+            if words:
+                yield donor, offset, offset + len(words), first if first < last else None
+            position = last
+        yield self.position, position, len(self.base.words), position
+
+    def _seam(
+        self, before: int, end: int, after: int, start: int, kept: int | None
+    ) -> _Seam | None:
+        if not (gap := self._gap(before, end, after, start, kept)):
+            return None
+        if gap.text == self.pool[after].gap(start):
+            return gap, "after"
+        return gap, "before" if gap.text == self.pool[before].gap(end) else "neither"
 
     def _gap(
         self, before: int, end: int, after: int, start: int, kept: int | None

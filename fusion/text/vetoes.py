@@ -33,8 +33,9 @@ class Vetoes:
     def _reason(self, draft: Draft) -> str | None:
         if draft.text in self._unsound:
             return "vetoed_unsound"
-        if _doubles_at_a_seam(draft):
-            return "vetoed_doubling"
+        for seam in draft.seams:
+            if _doubles(draft.words, seam):
+                return "vetoed_doubling"
         found = literals(draft.text)
         if found != self._in_base:
             # An edit may bring a literal's count nearer to the source's, and no further away.
@@ -68,10 +69,11 @@ def _unpaired(text: str) -> int:
     return len(marks) + strays
 
 
-def _doubles_at_a_seam(draft: Draft) -> bool:
-    words = [word.casefold() for word in draft.words]
-    return any(
-        words[seam - length : seam] == words[seam : seam + length] and words[seam][:1].isalnum()
-        for seam in draft.seams
-        for length in range(1, min(seam, _LONGEST_DOUBLED_PHRASE) + 1)
-    )
+def _doubles(words: list[str], seam: int) -> bool:
+    first = words[seam].casefold()
+    for length in range(1, min(seam, _LONGEST_DOUBLED_PHRASE) + 1):
+        if words[seam - length].casefold() == first and first[:1].isalnum():
+            phrases = [word.casefold() for word in words[seam - length : seam + length]]
+            if phrases[:length] == phrases[length:]:
+                return True
+    return False
