@@ -26,7 +26,7 @@ def foreign(candidates: Sequence[Words], target: str) -> list[str]:
     A detector alone mistakes names, short texts and sister languages. So a text must also share few
     words with the candidates that are in the right language.
     """
-    vocabularies = {words.text: _vocabulary(words) for words in candidates}
+    vocabularies = {words.text: _vocabulary(words) for words in dict.fromkeys(candidates)}
     first = vocabularies[candidates[0].text]
     if all(_shares_much(own, first) and _shares_much(first, own) for own in vocabularies.values()):
         return []

@@ -7,6 +7,7 @@ the ones that it objects to. The pool's majority, and the source, say what is no
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from statistics import median_high, median_low
 from typing import NamedTuple
@@ -85,7 +86,7 @@ def _looping(row: _Row) -> Collection[str]:
         words = row.words[text].words
         return 8 * len(set(pairwise(words))) < 7 * len(words) - 8 or max(map(len, words)) > 30
 
-    repeats = {text: longest_repetition(text) for text in row.texts if suspect(text)}
+    repeats = {text: longest_repetition(text) for text in set(row.texts) if suspect(text)}
     if max(repeats.values(), default=0) < _SLACK:
         return ()
     allowed = _SLACK + 3 * longest_repetition(row.source)
@@ -93,12 +94,13 @@ def _looping(row: _Row) -> Collection[str]:
 
 
 def _copies(row: _Row) -> list[str]:
-    source = _NOT_A_LETTER.sub("", row.source).casefold()
-    return [
-        text
-        for text in row.texts
-        if text == row.source or (source and _NOT_A_LETTER.sub("", text).casefold() == source)
-    ]
+    source = _letters(row.source)
+    return [t for t in row.texts if t == row.source or (source and _letters(t) == source)]
+
+
+@lru_cache(maxsize=256)
+def _letters(text: str) -> str:
+    return _NOT_A_LETTER.sub("", text).casefold()
 
 
 def _untranslated(row: _Row) -> Collection[str]:

@@ -1,7 +1,7 @@
 """A text as words, found by ICU, with every character between them kept."""
 
-from functools import lru_cache
-from itertools import accumulate
+from functools import cached_property, lru_cache
+from itertools import accumulate, compress, pairwise
 
 import regex
 from icu4py.breakers import SentenceBreaker, WordBreaker
@@ -17,27 +17,22 @@ _INNER_HYPHEN = regex.compile(r"-(?<=[\p{LC}\d]-)(?=[\p{LC}\d])")
 class Words:
     """Words and punctuation marks, between two empty words that stand for the text's ends."""
 
-    __slots__ = ("ends", "starts", "text", "words")
-
     def __init__(self, text: str) -> None:
         # ICU joins at a narrow no-break space and splits at a hyphen. We want neither, so it reads
         # a copy of the same length.
         copy = text.replace("\u202f", "\u00a0")
-        pieces = list(WordBreaker(_INNER_HYPHEN.sub("_", copy) if "-" in copy else copy, ""))
+        copy = _INNER_HYPHEN.sub("_", copy) if "-" in copy else copy
+        pieces = list(WordBreaker(copy, ""))
+        bounds = [0, *accumulate(map(len, pieces))]
+        if copy != text:
+            pieces = [text[start:end] for start, end in pairwise(bounds)]
+        is_word = [not piece.isspace() for piece in pieces]
         self.text = text
-        self.words, self.starts, self.ends = words, starts, ends = [""], [0], [0]
-        position = 0
-        for piece in pieces:
-            start, position = position, position + len(piece)
-            if not piece.isspace():
-                words.append(text[start:position])
-                starts.append(start)
-                ends.append(position)
-        words.append("")
-        starts.append(position)
-        ends.append(position)
+        self.words = ["", *compress(pieces, is_word), ""]
+        self.starts = [0, *compress(bounds, is_word), len(text)]
+        self.ends = [0, *compress(bounds[1:], is_word), len(text)]
 
-    @property
+    @cached_property
     def stems(self) -> list[str]:
         """Enough of each word to know it in another inflection or case."""
         return [word[:4].lower() for word in self.words]
