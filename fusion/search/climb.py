@@ -12,9 +12,10 @@ from fusion.text.edits import Edit, fine_differences
 
 # Without a budget, the search ends when a call is worth less than this share of what rewriting the
 # whole sentence would typically change, or after so many calls.
-_LEAST_WORTH = 0.04
+_LEAST_WORTH = 0.055
 _MOST_CALLS = 64
-_LONG_SENTENCE = 300
+# A paragraph is held to the standard of a sentence of this many characters.
+_USUAL_SENTENCE = 100
 # Candidates lend their edits, best first, until there are this many.
 _ENOUGH_EDITS = 400
 # The base won on its words, so losing them is expected to cost something.
@@ -29,7 +30,7 @@ def climb(
     if not edits:
         return best
     calls = _MOST_CALLS if budget is None else budget
-    length = min(len(best.text), _LONG_SENTENCE)
+    length = min(len(best.text), _USUAL_SENTENCE)
     least_worth = _LEAST_WORTH * math.sqrt(length) if budget is None else 0.0
     effects = _prior(editor, edits, len(offers) + min(calls, 4 * len(edits)))
     for score, offer in offers:
