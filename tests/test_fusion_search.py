@@ -1,6 +1,7 @@
 """The searches, through fusion.refine and scoring functions of a few lines."""
 
 import random
+import string
 from difflib import SequenceMatcher
 from itertools import pairwise, product
 
@@ -49,6 +50,14 @@ def test_the_default_search_takes_one_word_of_a_longer_replacement():
     pool, target = ["der alte Hund bellt", "der junge Köter bellt"], "der alte Köter bellt"
     assert refine_one(pool, closeness_to(target)).translation == target
     assert refine_one(pool, closeness_to(target), beam=5).translation in pool
+
+
+@given(st.integers(4, 26), st.data())
+def test_by_default_two_candidates_with_one_fault_each_are_mended(length, data):
+    words = [f"{letter}wort" for letter in string.ascii_lowercase[:length]]
+    faults = data.draw(st.lists(st.integers(0, length - 1), min_size=2, max_size=2, unique=True))
+    pool = [" ".join([*words[:n], f"{words[n][0]}falsch", *words[n + 1 :]]) for n in faults]
+    assert refine_one(pool, closeness_to(" ".join(words))).translation == " ".join(words)
 
 
 def test_origins_name_the_candidate_behind_each_span():

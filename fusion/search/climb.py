@@ -12,7 +12,7 @@ from fusion.text.edits import Edit, fine_differences
 
 # Without a budget, the search ends when a call is worth less than this share of what rewriting the
 # whole sentence would typically change, or after so many calls.
-_LEAST_WORTH = 0.055
+_LEAST_WORTH = 0.07
 _MOST_CALLS = 64
 # A paragraph is held to the standard of a sentence of this many characters.
 _USUAL_SENTENCE = 100

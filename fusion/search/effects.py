@@ -9,6 +9,8 @@ Vector = NDArray[np.float64]
 
 # The share of an edit's variance that depends on the edits around it.
 _CONTEXT = 0.03
+# A scale learned from few scores may be far too small, as when a gain and a loss cancel.
+_DOUBT = 3
 
 
 class Effects:
@@ -54,7 +56,8 @@ class Effects:
             prior = prior * adds + prior[made] @ undoes
         scale = math.sqrt(self._surprise / self._count) if self._surprise else 1.0
         mean = table[0] / scale + table[1]
+        doubt = math.sqrt(1 + _DOUBT / max(1, self._count))
         # Softplus is within a few percent of the normal's own formula, which numpy lacks.
-        spread = np.sqrt((1 + _CONTEXT) * prior - np.square(table[2:]).sum(0)) / 1.74
+        spread = np.sqrt((1 + _CONTEXT) * prior - np.square(table[2:]).sum(0)) * (doubt / 1.74)
         improvements: Vector = spread * np.logaddexp(0, mean / spread)
         return improvements
