@@ -12,7 +12,7 @@ from fusion.text.edits import Edit, fine_differences
 
 # Without a budget, the search ends when a call is worth less than this share of what rewriting the
 # whole sentence would typically change, or after so many calls.
-_LEAST_WORTH = 0.07
+_LEAST_WORTH = 0.058
 _MOST_CALLS = 64
 # A paragraph is held to the standard of a sentence of this many characters.
 _USUAL_SENTENCE = 100
@@ -20,6 +20,8 @@ _USUAL_SENTENCE = 100
 _ENOUGH_EDITS = 400
 # The base won on its words, so losing them is expected to cost something.
 _LOSS_PER_CHARACTER = 0.144
+# The characters that a typical edit removes and adds.
+_USUAL_EDIT = 14
 
 
 def climb(
@@ -95,11 +97,12 @@ def _gather(
 
 
 def _prior(editor: Editor, edits: list[Edit], most_observations: int) -> Effects:
-    """An edit's variance is the number of characters that it removes and adds."""
+    """A larger edit may do more, though less than in proportion. The unit is about a character."""
     words = editor.base.words
     removed = np.array([_size(words[edit.first : edit.last]) for edit in edits], float)
     added = [_size(edit.words) for edit in edits]
-    return Effects(-_LOSS_PER_CHARACTER * removed, removed + added, most_observations)
+    variances = np.sqrt(_USUAL_EDIT * (removed + added))
+    return Effects(-_LOSS_PER_CHARACTER * removed, variances, most_observations)
 
 
 def _size(words: list[str] | tuple[str, ...]) -> int:
