@@ -35,7 +35,7 @@ def engine_without_model() -> fusion.Metric:
     files = Model.find("FacebookAI/xlm-roberta-base", "config.json")
     tokenizer = Tokenizer.from_file(str(files.file("tokenizer.json")))
     metric = PaddedKiwi(SMALL).packed(Placement.choose("cpu"), 65536, tokenizer)
-    metric.batcher.forward, metric.batch_size = checksum, 1024
+    metric.batcher.forward, metric.batch_size, metric.noise = checksum, 1024, 0.0
     return metric
 
 

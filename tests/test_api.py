@@ -58,7 +58,8 @@ def test_progress_counts_every_row():
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
-        ("import fusion.cli", "torch ray pyarrow transformers sacrebleu numpy"),
+        ("import fusion.cli", "pydantic"),
+        ("import fusion.commands", "torch ray pyarrow transformers sacrebleu numpy"),
         ("import fusion; fusion.refine(['a'], [['b']], metric='chrf')", "torch ray transformers"),
         (
             "import fusion.metrics.comet, fusion.metrics.objective, fusion.search.rows",
