@@ -21,7 +21,9 @@ def _triton_kernels(placement: Placement) -> ModuleType | None:
     try:
         from fusion.metrics import triton_kernels
 
-        row = torch.ones(1, 16, device=placement.device)
+        token = torch.ones(1, 1, 64, dtype=placement.product_dtype, device=placement.device)
+        bounds = torch.arange(2, dtype=torch.int32, device=placement.device)
+        row = triton_kernels.attend(token, token, token, bounds, bounds, 1)[0]
         triton_kernels.add_and_normalise(row, row, row, row, 1.0)
     except Exception as error:  # Triton builds its launcher with a C compiler, if there is one
         log.warning("Scoring will be slower, because Triton does not work here: %s", error)
