@@ -7,6 +7,8 @@ from torch import Tensor
 
 # Flash attention's blocks of 128 tokens are mostly empty at these lengths.
 _QUERIES, _KEYS = 64, 32
+# Triton warns unless fusion is chosen.
+_OPTIONS = {"num_warps": 4, "num_stages": 2, "enable_fp_fusion": True}
 
 
 def add_and_normalise(
@@ -16,7 +18,7 @@ def add_and_normalise(
     output = torch.empty_like(states)
     rows, width = states.shape
     block = triton.next_power_of_2(width)
-    _add_and_normalise[(rows,)](update, states, weight, bias, output, eps, width, block)
+    _add_and_normalise[(rows,)](update, states, weight, bias, output, eps, width, block, **_OPTIONS)
     return output
 
 
@@ -34,7 +36,7 @@ def attend(
     grid = len(bounds) - 1, heads, triton.cdiv(longest, _QUERIES)
     tensors = queries, keys, values, output, query_bounds, bounds
     shape = heads * size, keys.stride(0), size, max(16, triton.next_power_of_2(size))
-    _attend[grid](*tensors, size**-0.5, *shape, _QUERIES, _KEYS, num_warps=4, num_stages=2)
+    _attend[grid](*tensors, size**-0.5, *shape, _QUERIES, _KEYS, **_OPTIONS)
     return output
 
 
