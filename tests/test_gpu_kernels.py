@@ -1,6 +1,7 @@
 """The GPU's kernels against transformers: on a GPU if there is one, or in Triton's interpreter."""
 
 import os
+from itertools import pairwise
 
 import pytest
 import torch
@@ -29,6 +30,25 @@ def test_the_triton_kernels_in_the_interpreter(model, monkeypatch):
     monkeypatch.setattr(kernels, "_triton_kernels", lambda placement: triton_kernels)
     scores = model.packed(Placement.choose("cpu", "fp32")).score(*PAIRS)
     assert scores == pytest.approx(model.score(*PAIRS), abs=2e-5)
+
+
+def test_flash_attention_is_given_the_right_bounds(model, monkeypatch):
+    """Its kernel needs a GPU, so attention over the bounds that it is given stands in for it."""
+
+    def by_bounds(query, key, value, query_bounds, key_bounds, longest_query, longest_key):
+        assert query_bounds.dtype == key_bounds.dtype == torch.int32
+        assert (longest_query, longest_key) == (query_bounds.diff().max(), key_bounds.diff().max())
+        outputs = []
+        for (a, b), (c, d) in zip(pairwise(query_bounds), pairwise(key_bounds), strict=True):
+            parts = (part.transpose(0, 1) for part in (query[a:b], key[c:d], value[c:d]))
+            outputs.append(torch.nn.functional.scaled_dot_product_attention(*parts).transpose(0, 1))
+        return torch.cat(outputs)
+
+    monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", by_bounds)
+    monkeypatch.setattr(kernels, "_has_tensor_core_attention", lambda placement: True)
+    monkeypatch.setattr(kernels, "_triton_kernels", lambda placement: None)
+    metric = model.packed(Placement.choose("cpu", "fp32"))
+    assert metric.score(*PAIRS) == pytest.approx(model.score(*PAIRS), abs=2e-5)
 
 
 @pytest.mark.skipif(not CUDA, reason="needs a GPU")

@@ -14,9 +14,13 @@ from fusion.metrics.packing import Packed
 log = logging.getLogger(__name__)
 
 
+def _has_tensor_core_attention(placement: Placement) -> bool:
+    return placement.precision != "fp32" and is_ampere_or_newer(placement.device)
+
+
 @cache
 def _triton_kernels(placement: Placement) -> ModuleType | None:
-    if placement.precision == "fp32" or not is_ampere_or_newer(placement.device):
+    if not _has_tensor_core_attention(placement):
         return None
     try:
         from fusion.metrics import triton_kernels
@@ -97,12 +101,13 @@ class Attention:
 
     def __init__(self, placement: Placement) -> None:
         self._triton = _triton_kernels(placement)
+        self._flash = _has_tensor_core_attention(placement)
 
     def __call__(
         self, queries: Tensor, keys: Tensor, values: Tensor, batch: Packed, first_only: bool
     ) -> Tensor:
         """With `first_only`, there is one query per sequence."""
-        if not queries.is_cuda and not self._triton:
+        if not self._triton and not self._flash:
             return _by_length(queries, keys, values, batch, first_only).flatten(1)
         bounds, longest = batch.bounds, batch.runs[0][1]
         query_bounds, most_queries = bounds, longest
@@ -112,10 +117,9 @@ class Attention:
         if self._triton:
             output = self._triton.attend(queries, keys, values, query_bounds, bounds, most_queries)
         else:
-            # The one variable-length kernel of torch's that takes fp32, and runs on every GPU.
-            inputs = queries[None], keys[None], values[None], None, query_bounds, bounds
-            attend = torch.ops.aten._efficient_attention_forward
-            output = attend(*inputs, most_queries, longest, 0.0, 0)[0][0]
+            from torch.nn.attention.varlen import varlen_attn  # slow to import
+
+            output = varlen_attn(queries, keys, values, query_bounds, bounds, most_queries, longest)
         return torch.flatten(output, 1)
 
 
