@@ -65,12 +65,14 @@ def compare_scoring(folder: Path, sources: list[str], texts: list[str], rounds: 
     peer_at_best = partial(predict, peer, samples, min(sweep, key=sweep.get))
 
     systems = {PEER: peer_at_best}
-    for precision in ("fp32", "bf16"):
+    half = torch.cpu._is_avx512_bf16_supported()  # emulated, it would take hours
+    for precision in ("fp32", "bf16") if half else ("fp32",):
         metric = load(folder, precision)
         metric.score(sources[:16], texts[:16])
         systems[f"fusion {precision}"] = partial(metric.score, sources, texts)
-    # unbabel-comet offers no half precision on a CPU, but a user could wrap it like this.
-    systems[f"{PEER}, autocast to bf16"] = torch.autocast("cpu", torch.bfloat16)(peer_at_best)
+    if half:
+        # unbabel-comet offers no half precision on a CPU, but a user could wrap it like this.
+        systems[f"{PEER}, autocast to bf16"] = torch.autocast("cpu", torch.bfloat16)(peer_at_best)
 
     runs = [{name: timed(score) for name, score in systems.items()} for _ in range(rounds)]
     for name in systems:

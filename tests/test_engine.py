@@ -26,8 +26,9 @@ def test_scores_match_a_padded_forward_pass(kiwi, padded, precision, tolerance):
     assert metric.signature.endswith(f"|precision:{precision}")
 
 
-def test_the_portable_kernels_give_the_same_scores(kiwi, padded, monkeypatch):
-    monkeypatch.setattr(kernels, "_use_onednn", lambda device, dtype: False)
+@pytest.mark.parametrize("onednn", [False, True][: 1 + torch.backends.mkldnn.is_available()])
+def test_either_cpu_kernel_gives_the_same_scores(kiwi, padded, monkeypatch, onednn):
+    monkeypatch.setattr(kernels, "_use_onednn", lambda device, dtype: onednn)
     assert fusion.load_metric(kiwi).score(*PAIRS) == pytest.approx(padded.score(*PAIRS), abs=2e-5)
 
 

@@ -40,14 +40,14 @@ def _use_onednn(device: torch.device, dtype: torch.dtype) -> bool:
         return False
     if dtype == torch.bfloat16:
         return torch.cpu._is_avx512_bf16_supported()
-    return dtype == torch.float32 and torch.cpu._is_avx2_supported()
+    return dtype == torch.float32 and torch.cpu._is_avx512_supported()
 
 
 class Linear:
     """A linear layer, optionally followed by GELU.
 
-    On x86 it calls oneDNN as torch.compile does. That lays the weights out once instead of at every
-    call, fuses the GELU, and avoids MKL, whose fp32 products run at half speed on AMD processors.
+    With AVX-512 it calls oneDNN as torch.compile does. That lays the weights out once, fuses the
+    GELU, and avoids MKL, whose fp32 products run at half speed on AMD's. With AVX2, MKL is faster.
     """
 
     def __init__(
