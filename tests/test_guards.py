@@ -139,6 +139,13 @@ def test_no_word_is_doubled_at_a_seam(fusing):
     assert "heute heute" in refine_one(pool, doubled, beam=99, guards=False).translation
 
 
+def test_no_part_of_a_compound_is_doubled():
+    pool = ["Im Onlineladen ist es", "Im Online Laden ist das"]
+    target = "Im Onlineladen Laden ist es"
+    assert target not in fused("In the shop", pool, target, {"budget": 60})[1]
+    assert target in fused("In the shop", pool, target, {"budget": 60}, guards=False)[1]
+
+
 def test_an_edit_may_restore_a_number(fusing):
     pool = ["Es kamen viele Leute", "Da kamen 300 Leute", "Es kamen einige Leute"]
     result, _ = fused("300 people came", pool, "Es kamen 300 Leute", fusing)

@@ -15,6 +15,7 @@ _MARKS = re.escape("".join(sorted(set("".join(_PAIRS)))))
 _MARK = re.compile(rf"(?=[<{_MARKS}])(?:{TAG}|(?!(?<=\w)['’]\w)[{_MARKS}])")
 _TAG_NAME = re.compile(r"</?[\w:.-]+")
 _LONGEST_DOUBLED_PHRASE = 3
+_SHORTEST_COMPOUND_PART = 5
 
 
 class Vetoes:
@@ -70,7 +71,12 @@ def _unpaired(text: str) -> int:
 
 
 def _doubles(words: list[str], seam: int) -> bool:
-    first = words[seam].casefold()
+    last, first = words[seam - 1].casefold(), words[seam].casefold()
+    # One candidate writes a compound as one word, and another as two.
+    if (last.endswith(first) and len(first) >= _SHORTEST_COMPOUND_PART) or (
+        first.startswith(last) and len(last) >= _SHORTEST_COMPOUND_PART
+    ):
+        return True
     for length in range(1, min(seam, _LONGEST_DOUBLED_PHRASE) + 1):
         if words[seam - length].casefold() == first and first[:1].isalnum():
             phrases = [word.casefold() for word in words[seam - length : seam + length]]
