@@ -22,9 +22,9 @@ import torch
 from benchmarks.measure import largest_difference, timed
 from benchmarks.synthetic import LARGE, SMALL, PaddedKiwi, make_pools
 from fusion.device import Placement, find_device
-from fusion.metrics.comet import UnifiedMetric
+from fusion.metrics.comet.unified import UnifiedMetric
+from fusion.metrics.engine.packing import Packed
 from fusion.metrics.objective import Objective
-from fusion.metrics.packing import Packed
 from fusion.search.rows import Pool, Refiner, Result
 
 DEVICE = find_device("auto")

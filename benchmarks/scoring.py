@@ -22,7 +22,7 @@ PEER = "comet.predict"
 
 def load(folder: Path, system: str) -> object:
     if system == PEER:
-        from benchmarks.unbabel import load_from_checkpoint
+        from fusion.metrics.comet.unbabel import load_from_checkpoint
 
         return load_from_checkpoint(str(folder / "checkpoints" / "model.ckpt"))
     import fusion
@@ -32,7 +32,11 @@ def load(folder: Path, system: str) -> object:
 
 def load_cost(folder: Path, system: str) -> tuple[float, float, float]:
     """Seconds to import, seconds to load, and peak GB. Run it in a process of its own."""
-    modules = ["benchmarks.unbabel"] if system == PEER else ["fusion.api", "fusion.metrics.comet"]
+    modules = (
+        ["fusion.metrics.comet.unbabel"]
+        if system == PEER
+        else ["fusion.api", "fusion.metrics.comet.unified"]
+    )
     _, importing = timed(lambda: [importlib.import_module(module) for module in modules])
     _, loading = timed(load, folder, system)
     peak_kb = int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1])

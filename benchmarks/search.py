@@ -18,7 +18,7 @@ from benchmarks.measure import timed
 from benchmarks.synthetic import SMALL, PaddedKiwi
 from benchmarks.wmt import read_pools
 from fusion.device import Placement
-from fusion.metrics.packing import Packed
+from fusion.metrics.engine.packing import Packed
 from fusion.models import Model
 
 

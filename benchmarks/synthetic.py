@@ -10,8 +10,10 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from transformers import XLMRobertaConfig, XLMRobertaModel
 
 from fusion.device import Placement
-from fusion.metrics.comet import UnifiedMetric
-from fusion.metrics.weights import Weights
+from fusion.metrics.comet.model import Checkpoint
+from fusion.metrics.comet.unified import UnifiedMetric
+from fusion.metrics.engine.weights import Weights
+from fusion.metrics.neural import Vocabulary
 from fusion.models import Model
 from fusion.search.rows import Pool
 
@@ -27,6 +29,13 @@ def spread_scores(weight: torch.Tensor, bias: torch.Tensor, scores: Sequence[flo
     factor = 0.1 / statistics.stdev(scores)
     weight.mul_(factor)
     bias.sub_(statistics.mean(scores)).mul_(factor).add_(0.75)
+
+
+def vary_norms(model: torch.nn.Module) -> None:
+    """As built, all norms are alike and all biases 0, so a mix-up between them would not show."""
+    for name, parameter in model.named_parameters():
+        if "norm" in name.lower() or name.endswith(".bias"):
+            parameter.data += torch.randn_like(parameter) / 20
 
 
 def make_tokenizer() -> Tokenizer:
@@ -130,12 +139,6 @@ class PaddedKiwi(torch.nn.Module):
         """The same model on our engine."""
         weights = Weights(self.comet_weights(), "the synthetic model")
         model, config = Model("synthetic", "0"), self.config.to_dict()
-        return UnifiedMetric(
-            model,
-            self.settings,
-            config,
-            weights,
-            tokenizer or make_tokenizer(),
-            placement,
-            batch_tokens,
-        )
+        vocabulary = Vocabulary.of(tokenizer or make_tokenizer())
+        checkpoint = Checkpoint(model, self.settings, config, weights, vocabulary)
+        return UnifiedMetric(checkpoint, placement, batch_tokens)

@@ -24,14 +24,15 @@ def load_metric(
     device: str = "auto",
     batch_tokens: int | None = None,
     lang: str | None = None,
+    tokenize: str | None = None,
 ) -> Metric:
     """Loads a metric by its short name, Hugging Face id or folder.
 
     `precision="auto"` is the fastest that the device has, and what `refine` uses for a name.
-    `lang`, such as "en-zh", chooses BLEU's tokenizer.
+    `lang`, such as "en-zh", chooses BLEU's tokenizer, unless `tokenize` names one.
     """
     given = {"precision": precision, "device": device, "batch_tokens": batch_tokens, "lang": lang}
-    return _as_metric(name, validate(Scoring, given))
+    return _as_metric(name, validate(Scoring, {**given, "tokenize": tokenize}))
 
 
 def refine(
@@ -45,8 +46,8 @@ def refine(
     """One result per source, made from that source's list of candidates.
 
     `metric` is a name, a loaded metric, a function `(sources, translations) -> scores` where higher
-    is better, or a mapping of those to weights. `settings` are `method`, `budget`, `beam`,
-    `guards`, `seed`, `lang`, `precision`, `device` and `batch_tokens`, as for the `refine` command.
+    is better, or a mapping of those to weights. `settings` are the `refine` command's options for
+    the search and the metrics, such as `method`, `budget`, `guards`, `seed` and `lang`.
     `progress` is called with the number of rows that have just finished.
     """
     searching = validate(Searching, settings)
@@ -60,7 +61,7 @@ def refine(
     for term, weight in weights:
         check_weight(str(getattr(term, "name", term)), weight)
     terms = [(_as_metric(term, searching), float(weight)) for term, weight in weights]
-    return Refiner.of(searching).refine(pools, Objective(terms), progress)
+    return Refiner.of(searching).refine(pools, Objective.of(terms, searching), progress)
 
 
 def _as_metric(metric: MetricLike, scoring: Scoring) -> Metric:

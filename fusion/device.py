@@ -31,10 +31,15 @@ class Placement:
     precision: str
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto") -> "Placement":
+    def choose(
+        cls, device: str = "auto", precision: str = "auto", overflows: bool = False
+    ) -> "Placement":
+        """`overflows` is for a model whose states are too large for fp16."""
         found = find_device(device)
         if precision == "auto":
-            if found.type == "cuda":
+            if found.type == "cuda" and overflows:
+                precision = "bf16" if is_ampere_or_newer(found) else "fp32"
+            elif found.type == "cuda":
                 precision = "fp16"
             else:
                 # Without these instructions bf16 is emulated, and slower than fp32.

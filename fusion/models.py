@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,10 @@ from fusion.errors import FusionError
 
 _MODEL_FILES = (".json", ".yaml", ".model", ".spm", ".ckpt", ".safetensors", ".bin")
 _SAMPLES, _SAMPLE_BYTES = 64, 65536
+
+
+class MissingFile(FusionError):
+    """The model exists, and has no such file."""
 
 
 def is_path(name: str) -> bool:
@@ -28,14 +32,15 @@ class Model:
     folder: Path | None = None
 
     @classmethod
-    def find(cls, name: str, small_file: str, revision: str | None = None) -> "Model":
-        """Checks that the model can be had by getting one small file of it."""
+    def find(cls, name: str, *small_files: str, revision: str | None = None) -> "Model":
+        """Checks that the model can be had by getting one of these small files of it."""
         if not is_path(name):
-            return cls(name, _download(name, small_file, revision).parent.name)
+            path = _first(lambda file: _download(name, file, revision), small_files)
+            return cls(name, path.parent.name)
         folder = Path(name).expanduser().resolve()
         if not folder.is_dir():
             raise FusionError(f"There is no model folder {name}.")
-        cls(folder.name, "", folder).file(small_file)
+        cls(folder.name, "", folder).first_of(*small_files)
         return cls(folder.name, _fingerprint(folder), folder)
 
     def signature(self, precision: str) -> str:
@@ -45,8 +50,16 @@ class Model:
         if not self.folder:
             return _download(self.label, name, self.revision)
         if not (self.folder / name).is_file():
-            raise FusionError(f"The model folder {self.folder} has no {name}.")
+            raise MissingFile(f"The model folder {self.folder} has no {name}.")
         return self.folder / name
+
+    def holds(self, name: str) -> bool:
+        """Whether this is a folder into which the user has put a file from another model."""
+        return bool(self.folder and (self.folder / name).is_file())
+
+    def first_of(self, *names: str) -> str:
+        """The first of these files that the model has."""
+        return _first(self.file, names).name
 
     def parse[T](self, name: str, parser: Callable[[str], T]) -> T:
         """What `parser` makes of a file's path."""
@@ -59,6 +72,17 @@ class Model:
 
     def read_json(self, name: str) -> dict[str, Any]:
         return self.parse(name, lambda path: dict(json.loads(Path(path).read_bytes())))
+
+
+def _first(get: Callable[[str], Path], names: Sequence[str]) -> Path:
+    """With no network, a file that does not exist looks like one that could not be fetched."""
+    errors = []
+    for name in names:
+        try:
+            return get(name)
+        except FusionError as error:
+            errors.append(error)
+    raise min(errors, key=lambda error: isinstance(error, MissingFile))
 
 
 def _download(repo: str, name: str, revision: str | None) -> Path:
@@ -88,7 +112,7 @@ def hub_errors(repo: str, wanted: str) -> Iterator[None]:
         if isinstance(error, errors.EntryNotFoundError) and not isinstance(
             error, FileNotFoundError
         ):
-            raise FusionError(
+            raise MissingFile(
                 f"{repo} has no {wanted}, so it is not that kind of model."
             ) from error
         cause = str(error.__cause__ or error).strip().splitlines()[0].rstrip(".")

@@ -34,6 +34,9 @@ def _as_list(value: object) -> object:
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Files = Annotated[Names, Parameter(consume_multiple=True)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+Tokenizer = Literal[
+    "13a", "intl", "char", "none", "zh", "ja-mecab", "ko-mecab", "flores101", "flores200"
+]
 
 _PRECISION = "Of a neural metric's matrix products; auto is the fastest that the device has."
 _CANDIDATES = "A file per system, or one file with N consecutive lines per source line."
@@ -91,6 +94,9 @@ class Scoring(Settings):
         ge=1,
         description="The most tokens in a batch. By default, chosen for the device.",
     )
+    tokenize: Tokenizer | None = Field(
+        default=None, description="BLEU's tokenizer. By default, sacrebleu's for --lang."
+    )
 
 
 class Seeded(Settings):
@@ -100,8 +106,10 @@ class Seeded(Settings):
 
 
 class Searching(Scoring, Seeded):
-    method: Literal["rerank", "fusion"] = Field(
-        default="fusion", description="Pick the best candidate, or recombine the candidates' spans."
+    method: Literal["rerank", "mbr", "fusion"] = Field(
+        default="fusion",
+        description="Pick the best candidate, pick it with the pool as references, "
+        "or recombine the candidates' spans.",
     )
     budget: int | None = Field(
         default=None,
@@ -115,6 +123,27 @@ class Searching(Scoring, Seeded):
     guards: Annotated[bool, Parameter(negative="--no-guards")] = Field(
         default=True, description="Set aside unsound candidates, and veto harmful edits."
     )
+    against_pool: bool = Field(
+        default=False,
+        description="Give the pool as references even to metrics that can do without, as mbr does.",
+    )
+    exclude_self: bool = Field(
+        default=False, description="For mbr: leave a candidate out of its own references."
+    )
+    aggregate: bool = Field(
+        default=False,
+        description="Compare with the pool's average instead of each member: faster, and inexact.",
+    )
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        if self.exclude_self and self.method not in ("rerank", "mbr"):
+            raise ValueError(
+                "exclude_self needs method mbr, or any edit would beat the candidate it came from"
+            )
+        if self.exclude_self and self.aggregate:
+            raise ValueError("give exclude_self or aggregate, not both")
+        return self
 
 
 class Referenced(Execution):
@@ -196,7 +225,9 @@ class Recipe(Refine, Sample):
         """The settings of the last stage, which runs where the others do."""
         if not self.evaluate:
             return None
-        shared = self.model_dump(include={"lang", "device", "batch_tokens", "ray", "workers"})
+        shared = self.model_dump(
+            include={"lang", "device", "batch_tokens", "tokenize", "ray", "workers"}
+        )
         return Evaluate(**{**shared, **self.evaluate.model_dump(exclude_unset=True)})
 
 

@@ -1,6 +1,7 @@
 """The packed encoder against transformers. test_comet_oracle.py holds it against unbabel-comet."""
 
 import shutil
+import sys
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ import fusion
 from benchmarks.measure import largest_difference
 from benchmarks.synthetic import make_pools
 from benchmarks.wmt import distinct_pairs
-from fusion.metrics import kernels
+from fusion.metrics.engine import kernels
 
 PAIRS = distinct_pairs(make_pools(30))
 
@@ -114,9 +115,10 @@ def test_a_model_file_that_was_cut_short_is_named(kiwi, tmp_path, name):
         fusion.load_metric("copy")
 
 
-def test_another_comet_class_is_refused(write):
+def test_another_comet_class_asks_for_the_comet_extra(write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "comet", None)
     write("model/hparams.yaml", ["class_identifier: ranking_metric"])
-    with pytest.raises(fusion.FusionError, match="model is a ranking_metric"):
+    with pytest.raises(fusion.FusionError, match=r"model is a ranking_metric.*comet extra"):
         fusion.load_metric("model")
 
 

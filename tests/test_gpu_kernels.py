@@ -6,10 +6,12 @@ from itertools import pairwise
 import pytest
 import torch
 
-from benchmarks.synthetic import PaddedKiwi, make_pools
+from benchmarks.padded import PaddedBleurt, PaddedMetricX
+from benchmarks.synthetic import PaddedKiwi, make_pools, make_tokenizer
 from benchmarks.wmt import distinct_pairs
 from fusion.device import Placement
-from fusion.metrics import kernels
+from fusion.metrics.engine import kernels
+from fusion.metrics.neural import Vocabulary
 
 CUDA = torch.cuda.is_available()
 SOURCES, TEXTS = distinct_pairs(make_pools(2))
@@ -26,7 +28,9 @@ def model():
     "TRITON_INTERPRET" not in os.environ, reason="the kernels run on the GPU instead"
 )
 def test_the_triton_kernels_in_the_interpreter(model, monkeypatch):
-    triton_kernels = pytest.importorskip("fusion.metrics.triton_kernels", reason="needs Triton")
+    triton_kernels = pytest.importorskip(
+        "fusion.metrics.engine.triton_kernels", reason="needs Triton"
+    )
     monkeypatch.setattr(kernels, "_triton_kernels", lambda placement: triton_kernels)
     scores = model.packed(Placement.choose("cpu", "fp32")).score(*PAIRS)
     assert scores == pytest.approx(model.score(*PAIRS), abs=2e-5)
@@ -62,3 +66,15 @@ def test_scores_on_a_gpu(model, monkeypatch, with_triton, precision, tolerance):
     metric = model.packed(Placement.choose("cuda", precision))
     assert metric.score(*PAIRS) == pytest.approx(model.score(*PAIRS), abs=tolerance)
     assert 0 < metric.noise < tolerance
+
+
+@pytest.mark.parametrize("kind", [PaddedMetricX, PaddedBleurt])
+def test_the_other_models_on_the_triton_kernels(monkeypatch, kind):
+    triton_kernels = pytest.importorskip("fusion.metrics.engine.triton_kernels")
+    monkeypatch.setattr(kernels, "_triton_kernels", lambda placement: triton_kernels)
+    sources, texts = PAIRS
+    rows = list(zip(sources, texts, sources, strict=True))
+    model = kind(kind.SMALL, Vocabulary.of(make_tokenizer()), rows)
+    metric = model.packed(Placement.choose("auto", "bf16" if CUDA else "fp32"))
+    tolerance = max(metric.scale) * (0.05 if CUDA else 2e-5)
+    assert metric.score(sources, texts, sources) == pytest.approx(model.score(rows), abs=tolerance)

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fusion.metrics import lexical
 from fusion.metrics.base import Metric, Tally
-from fusion.metrics.lexical import Lexical
 from fusion.metrics.registry import MetricSpec
 
 
@@ -32,15 +32,15 @@ class Part:
 def corpus_entry(
     spec: MetricSpec,
     parts: Sequence[Part],
-    target_language: str,
     objective: Sequence[Mapping[str, Any]],
 ) -> dict[str, Any]:
     """A metric's entry for a system whose search had the given objective."""
     sums = [sum(column) for column in zip(*(part.tally.sums for part in parts), strict=True)]
-    if spec.model:
-        score = sums[0] / sums[1]
+    if spec.family == "lexical":
+        # The sums are counts, so no tokenizer is needed.
+        score = lexical.load(spec.name.removeprefix("sp")).corpus_score(sums)
     else:
-        score = Lexical(spec.name, target_language).corpus_score(sums)
+        score = sums[0] / sums[1]
     return {
         "score": score,
         "signature": " + ".join(sorted({part.signature for part in parts})),
@@ -53,6 +53,6 @@ def role(spec: MetricSpec, objective: Sequence[Mapping[str, Any]]) -> str:
     """A metric that the search optimised, or its relative, is no evidence of quality."""
     if any(term["metric"] == spec.label for term in objective):
         return "optimised"
-    if any(term["family"] == spec.family for term in objective):
+    if spec.family != "function" and any(term["family"] == spec.family for term in objective):
         return "same family"
     return "held out"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from fusion.errors import FusionError
+from fusion.metrics.mbr import Comparisons, Contest, compare_pairs
 from fusion.metrics.steps import Sentence, Steps, advance
 
 References = Sequence[str] | Sequence[Sequence[str]]
@@ -28,7 +29,13 @@ class Tally(NamedTuple):
 
 class Metric(ABC):
     name: str
+    reads_references = False
     needs_references = False
+    can_aggregate = False
+    """Whether `compare` can stand one average reference in for a whole pool."""
+    reads_any_length = False
+    scale = 0.0, 1.0
+    """The scores that are 0 and 1 in an objective."""
     batch_size = 1024
     noise = 1e-12
     """How far rounding typically moves a score, on the objective's scale."""
@@ -48,7 +55,12 @@ class Metric(ABC):
 
     def utility(self, score: float) -> float:
         """A score on the objective's scale: about 0 to 1, and higher is better."""
-        return score
+        worst, best = self.scale
+        return (score - worst) / (best - worst)
+
+    def compare(self, contests: Sequence[Contest], aggregate: bool) -> Comparisons:
+        """Scores hypotheses against each member of their pool, or against its aggregate."""
+        return compare_pairs(self.steps, self.batch_size, contests, self)
 
     def score(
         self,

@@ -1,18 +1,20 @@
-"""What the metrics that run on the encoder share."""
+"""What the metrics that run on our engine share."""
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 from tokenizers import Tokenizer
 from torch import Tensor
 
 from fusion.device import Placement
 from fusion.metrics.base import Metric
-from fusion.metrics.packing import Batcher, Packed
+from fusion.metrics.engine.packing import Batcher, Packed
 from fusion.models import Model
 
 _PROBES = product(
@@ -27,9 +29,36 @@ _PROBES = product(
 _PROBE_SOURCES, _PROBE_TEXTS = zip(*_PROBES, strict=True)
 
 
+class Vocabulary(NamedTuple):
+    encode: Callable[[list[str]], list[list[int]]]
+    """Each text's pieces, with no special token."""
+    start_id: int
+    end_id: int
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer) -> "Vocabulary":
+        def encode(texts: list[str]) -> list[list[int]]:
+            return [row.ids for row in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return cls(encode, *tokenizer.encode("").ids)
+
+    @classmethod
+    def from_json(cls, path: str) -> "Vocabulary":
+        return cls.of(Tokenizer.from_file(path))
+
+    @classmethod
+    def from_sentencepiece(cls, path: str) -> "Vocabulary":
+        from sentencepiece import SentencePieceProcessor
+
+        pieces = SentencePieceProcessor(path)
+        return cls(pieces.encode, pieces.piece_to_id("[CLS]"), pieces.piece_to_id("[SEP]"))
+
+
 class NeuralMetric(Metric):
     def __init__(
-        self, model: Model, tokenizer: Tokenizer, placement: Placement, batch_tokens: int | None
+        self, model: Model, vocabulary: Vocabulary, placement: Placement, batch_tokens: int | None
     ) -> None:
         self.name = model.label
         self.model = model
@@ -37,11 +66,8 @@ class NeuralMetric(Metric):
         self.batcher = Batcher(self.forward, placement, batch_tokens)
         # Small requests keep a CPU's progress smooth, and cost it nothing.
         self.batch_size = 1024 if placement.is_cuda else 256
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        self._tokenizer = tokenizer
         self._tokenizer_thread = ThreadPoolExecutor(1, "tokenizer")
-        self.start_id, self.end_id = tokenizer.encode("").ids
+        self._encode, self.start_id, self.end_id = vocabulary
 
     @abstractmethod
     def forward(self, batch: Packed) -> Tensor:
@@ -62,9 +88,4 @@ class NeuralMetric(Metric):
 
     def tokenize(self, texts: list[str]) -> Future[list[list[int]]]:
         """Each text's pieces. The tokenizer frees the interpreter lock, so searches go on."""
-
-        def pieces() -> list[list[int]]:
-            encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-            return [encoding.ids for encoding in encodings]
-
-        return self._tokenizer_thread.submit(pieces)
+        return self._tokenizer_thread.submit(self._encode, texts)

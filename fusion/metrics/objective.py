@@ -1,16 +1,18 @@
 """The objective of a search: a weighted sum of metrics, where higher is better."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import islice
 from numbers import Real
+from typing import TYPE_CHECKING
 
 from fusion.errors import FusionError
 from fusion.metrics.base import Metric
-from fusion.metrics.steps import Sentence, Steps, advance, unprepared
+from fusion.metrics.mbr import AgainstPool
+from fusion.metrics.steps import Sentence, Steps, advance
 from fusion.metrics.windows import InWindows
+
+if TYPE_CHECKING:
+    from fusion.recipe import Searching
 
 
 def check_weight(name: str, weight: object) -> None:
@@ -19,15 +21,46 @@ def check_weight(name: str, weight: object) -> None:
 
 
 class Objective:
-    def __init__(self, terms: Sequence[tuple[Metric, float]]) -> None:
+    def __init__(
+        self,
+        terms: Sequence[tuple[Metric, float]],
+        against_pool: bool = False,
+        exclude_self: bool = False,
+        aggregate: bool = False,
+    ) -> None:
+        """With `against_pool`, even a metric that could do without references reads the pool."""
         if not terms:
             raise FusionError("The objective needs at least one metric.")
         self.terms = terms
         self.batch_size = min(metric.batch_size for metric, _ in terms)
-        self._scorers = [
-            InWindows(partial(_against_pool, metric) if metric.needs_references else metric.steps)
-            for metric, _ in terms
-        ]
+        self.reads_pool = False
+        self._scorers = []
+        self._labels = []
+        pool = (
+            "the aggregated pool"
+            if aggregate
+            else "the rest of the pool"
+            if exclude_self
+            else "the pool"
+        )
+        for metric, _ in terms:
+            steps, label = metric.steps, ""
+            if metric.needs_references or (against_pool and metric.reads_references):
+                if aggregate and not metric.can_aggregate:
+                    raise FusionError(
+                        f"{metric.name} cannot aggregate its references. BLEU, chrF and COMET's "
+                        "regression models can."
+                    )
+                steps = AgainstPool(metric.compare, exclude_self, aggregate).steps
+                label = f"{metric.name} against {pool} "
+                self.reads_pool = True
+            self._scorers.append(steps if metric.reads_any_length else InWindows(steps).steps)
+            self._labels.append(label)
+
+    @classmethod
+    def of(cls, terms: Sequence[tuple[Metric, float]], settings: "Searching") -> "Objective":
+        against_pool = settings.against_pool or settings.method == "mbr"
+        return cls(terms, against_pool, settings.exclude_self, settings.aggregate)
 
     @property
     def noise(self) -> float:
@@ -36,42 +69,18 @@ class Objective:
     @property
     def signature(self) -> str:
         return " + ".join(
-            f"{weight:g} * {metric.name + ' against the pool ' if metric.needs_references else ''}"
-            f"({metric.signature})"
-            for metric, weight in self.terms
+            f"{weight:g} * {label}({metric.signature})"
+            for (metric, weight), label in zip(self.terms, self._labels, strict=True)
         )
 
     def steps(self, sentences: Sequence[Sentence], translations: Sequence[str]) -> Steps:
         columns: dict[int, list[float]] = {}
 
         def score_term(term: int, metric: Metric, weight: float) -> Iterator[None]:
-            scores = yield from self._scorers[term].steps(sentences, translations)
+            scores = yield from self._scorers[term](sentences, translations)
             columns[term] = [weight * metric.utility(score) for score in scores]
 
         jobs = [score_term(index, *term) for index, term in enumerate(self.terms)]
         while jobs := advance(jobs):
             yield
         return list(map(sum, zip(*(columns[term] for term in sorted(columns)), strict=True)))
-
-
-def _against_pool(
-    metric: Metric, sentences: Sequence[Sentence], translations: Sequence[str]
-) -> Steps:
-    """Minimum Bayes risk: the mean score with each member of the pool as the reference.
-
-    A candidate counts as its own reference, or any trivial edit of it would score higher.
-    """
-    for sentence in unprepared(sentences, metric):
-        sentence.prepared[metric] = {
-            Sentence(sentence.source, [text], too_long=sentence.too_long): count
-            for text, count in Counter(sentence.pool).items()
-        }
-    pools = [sentence.prepared[metric] for sentence in sentences]
-    members = [member for pool in pools for member in pool]
-    repeated = [text for text, pool in zip(translations, pools, strict=True) for _ in pool]
-    scores = iter((yield from metric.steps(members, repeated)))
-    return [
-        sum(n * score for n, score in zip(pool.values(), islice(scores, len(pool)), strict=True))
-        / sum(pool.values())
-        for pool in pools
-    ]

@@ -1,35 +1,31 @@
 """The cosine of source and translation under a multilingual sentence encoder."""
 
-from collections import deque
 from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from fusion.device import Placement
-from fusion.metrics.encoder import Encoder
-from fusion.metrics.neural import NeuralMetric
-from fusion.metrics.packing import Packed
+from fusion.metrics.engine.encoder import Encoder
+from fusion.metrics.engine.packing import Packed
+from fusion.metrics.engine.weights import Weights
+from fusion.metrics.neural import NeuralMetric, Vocabulary
 from fusion.metrics.steps import Sentence, Steps, unprepared
-from fusion.metrics.weights import Weights
 from fusion.models import Model
 
 
 class Similarity(NeuralMetric):
     def __init__(self, model: Model, placement: Placement, batch_tokens: int | None) -> None:
-        tokenizer = model.parse("tokenizer.json", Tokenizer.from_file)
-        super().__init__(model, tokenizer, placement, batch_tokens)
+        vocabulary = model.parse("tokenizer.json", Vocabulary.from_json)
+        super().__init__(model, vocabulary, placement, batch_tokens)
         self._max_pieces = model.read_json("sentence_bert_config.json")["max_seq_length"] - 2
-        weights = Weights(model.parse("model.safetensors", load_file), model.label)
+        weights = Weights.of(model)
         self._encoder = Encoder(model.read_json("config.json"), weights, "", placement)
         weights.check_all_used("pooler.*", "*.position_ids")
 
     def forward(self, batch: Packed) -> Tensor:
-        (last,) = deque(self._encoder.states(batch), maxlen=1)
-        return F.normalize(batch.mean(last))
+        return F.normalize(batch.mean(self._encoder.last_states(batch)))
 
     def steps(self, sentences: Sequence[Sentence], translations: Sequence[str]) -> Steps:
         fresh = unprepared(sentences, self)

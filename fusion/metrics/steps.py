@@ -5,8 +5,9 @@ on the GPU, and yields instead of waiting. A thread per batch would not do: each
 kernel launches in a forward pass would wait for the searches to give up the interpreter lock.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Protocol
 
 Steps = Generator[None, None, list[float]]
@@ -33,6 +34,8 @@ class Sentence:
 class Scorer(Protocol):
     batch_size: int
     """How many translations it likes to be given at once."""
+    reads_pool: bool
+    """Whether it keeps something for each member of an open sentence's pool."""
 
     @property
     def noise(self) -> float:
@@ -59,3 +62,9 @@ def finish(steps: Steps) -> list[float]:
     except StopIteration as stop:
         scores: list[float] = stop.value
         return scores
+
+
+def means(scores: Iterable[float], counts: Iterable[int]) -> list[float]:
+    """The mean of each run of scores, such as a translation's against each of its references."""
+    scores = iter(scores)
+    return [sum(islice(scores, count)) / count for count in counts]

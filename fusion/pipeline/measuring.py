@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def find_metrics(names: Sequence[str], has_references: bool) -> list[MetricSpec]:
     specs = [MetricSpec.find(name) for name in dict.fromkeys(names)]
     for spec in specs:
-        if not spec.model and not has_references:
+        if spec.needs_references and not has_references:
             raise FusionError(f"The metric {spec.name} needs --references.")
     return specs
 
@@ -84,10 +84,9 @@ class TallyStage(_MetricStage):
 
     def systems(self, objectives: Mapping[str, list[Record]], shards: Sequence[Parts]) -> Record:
         """Each system's corpus scores, given the objective that each was searched under."""
-        language = self.settings.target_language
         return {
             name: {
-                spec.name: corpus_entry(spec, [s[system][m] for s in shards], language, objective)
+                spec.name: corpus_entry(spec, [s[system][m] for s in shards], objective)
                 for m, spec in enumerate(self.specs)
             }
             for system, (name, objective) in enumerate(objectives.items())

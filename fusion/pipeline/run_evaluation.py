@@ -102,9 +102,10 @@ def evaluate_run(run: RunFolder, settings: Evaluate) -> Record:
     references = [aligned(LineFile(name), rows, length) for name in settings.references]
     specs = metrics_for(settings, bool(references or manifest["input"]["references"]))
     asked = {
-        "metrics": {spec.name: spec.model and spec.model.revision for spec in specs},
+        "metrics": {spec.name: spec.revision for spec in specs},
         "precision": settings.precision,
         "target_language": settings.target_language,
+        "tokenize": settings.tokenize,
         "references": [file.fingerprint for file in references],
     }
     if (earlier := run.read_json("metrics.json")).get("settings") == asked:

@@ -92,7 +92,7 @@ class RefineStage:
 
     @property
     def host_bound(self) -> bool:
-        return self.settings.method != "rerank"
+        return self.settings.method not in ("rerank", "mbr")
 
     def record(self) -> Record:
         """The settings that affect the result, and no others."""
@@ -101,12 +101,13 @@ class RefineStage:
             {
                 "metric": spec.label,
                 "family": spec.family,
-                "revision": spec.model and spec.model.revision,
+                "revision": spec.revision,
                 "weight": weight,
             }
             for spec, weight in self.terms
         ]
-        uses_language = settings.guards or any(spec.name == "bleu" for spec, _ in self.terms)
+        uses_bleu = any(spec.name == "bleu" for spec, _ in self.terms)
+        uses_language = settings.guards or uses_bleu
         return {
             "method": settings.method,
             "beam": settings.beam if settings.method == "fusion" else None,
@@ -115,11 +116,18 @@ class RefineStage:
             "objective": objective,
             "precision": settings.precision if self.uses_model else None,
             "target_language": settings.target_language if uses_language else None,
+            "tokenize": settings.tokenize if uses_bleu else None,
+            # None is what a run that predates a setting has for it.
+            "against_pool": settings.against_pool or None,
+            "exclude_self": settings.exclude_self or None,
+            "aggregate": settings.aggregate or None,
         }
 
     def load(self) -> Callable[[pa.Table, Progress], pa.Table]:
         settings = self.settings
-        objective = Objective([(spec.load(settings), weight) for spec, weight in self.terms])
+        objective = Objective.of(
+            [(spec.load(settings), weight) for spec, weight in self.terms], settings
+        )
         refiner = Refiner.of(settings)
 
         def refine(table: pa.Table, progress: Progress) -> pa.Table:

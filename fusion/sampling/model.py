@@ -23,7 +23,7 @@ class Translator:
         prefix: str | None,
         revisions: Mapping[str, str],
     ) -> Translator:
-        model = Model.find(name, "config.json", revisions.get(name))
+        model = Model.find(name, "config.json", revision=revisions.get(name))
         config = model.read_json("config.json")
         family = config.get("model_type")
         if not config.get("is_encoder_decoder") or family in _NEED_LANGUAGE_TOKENS:

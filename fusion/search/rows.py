@@ -20,7 +20,10 @@ from fusion.text.words import WordCache
 if TYPE_CHECKING:
     from fusion.recipe import Searching
 
-Method = Literal["rerank", "fusion"]
+# The most candidates whose embeddings or n-grams a metric is asked to keep at once.
+_MOST_MEMBERS = 16_384
+
+Method = Literal["rerank", "mbr", "fusion"]
 
 
 class Pool(NamedTuple):
@@ -75,7 +78,9 @@ class Refiner:
         results = {}
         noise = objective.noise if self.method == "fusion" else 0.0
         jobs = (_Row(self, pool, noise).refine() for pool in pools)
-        for task in Scheduler[Result](objective).run(jobs):
+        largest = max((len(pool.candidates) for pool in pools), default=0)
+        most_open = _MOST_MEMBERS / max(largest, 1) if objective.reads_pool else math.inf
+        for task in Scheduler[Result](objective, most_open).run(jobs):
             results[task.index] = task.outcome
             if progress:
                 progress(1)

@@ -32,8 +32,11 @@ class Task[T]:
 class Scheduler[T]:
     """Batches depend on the order of the searches alone, never on timing, so runs repeat."""
 
-    def __init__(self, scorer: Scorer) -> None:
+    def __init__(self, scorer: Scorer, most_open: float = math.inf) -> None:
+        """`most_open` limits the jobs under way, where each holds much memory."""
         self._scorer = scorer
+        self._most_open = most_open
+        self._open_jobs = 0
         self._waiting: deque[Task[T]] = deque()
         self._finished: list[Task[T]] = []
         self._open_hypotheses = 0
@@ -46,7 +49,12 @@ class Scheduler[T]:
         capacity = _BATCHES_IN_FLIGHT * self._scorer.batch_size
         in_flight: list[Iterator[None]] = []
         while True:
-            while self._open_hypotheses < capacity and (task := next(unstarted, None)):
+            while (
+                self._open_hypotheses < capacity
+                and self._open_jobs < self._most_open
+                and (task := next(unstarted, None))
+            ):
+                self._open_jobs += 1
                 self._resume(task, None)
             yield from self._finished
             self._finished.clear()
@@ -66,6 +74,7 @@ class Scheduler[T]:
                 sentence, asked = task.job.send([sentence.scores[text] for text in asked])
         except StopIteration as stop:
             task.outcome = stop.value
+            self._open_jobs -= 1
             self._finished.append(task)
         else:
             task.sentence, task.asked, task.unseen = sentence, asked, unseen

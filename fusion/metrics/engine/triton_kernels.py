@@ -29,14 +29,20 @@ def attend(
     query_bounds: Tensor,
     bounds: Tensor,
     longest: int,
+    biases: Tensor | None = None,
+    positions: Tensor | None = None,
 ) -> Tensor:
-    """`longest` is the most queries that a sequence has. Each token's heads must be contiguous."""
+    """`longest` is the most queries that a sequence has. Each token's heads must be contiguous.
+
+    With `biases` and the tokens' `positions`, this is T5's attention.
+    """
     output = torch.empty_like(queries)
     _, heads, size = queries.shape
     grid = len(bounds) - 1, heads, triton.cdiv(longest, _QUERIES)
-    tensors = queries, keys, values, output, query_bounds, bounds
+    tensors = queries, keys, values, output, query_bounds, bounds, biases, positions
+    scale, reach = (size**-0.5, 0) if biases is None else (1.0, biases.shape[1] // 2)
     shape = heads * size, keys.stride(0), size, max(16, triton.next_power_of_2(size))
-    _attend[grid](*tensors, size**-0.5, *shape, _QUERIES, _KEYS, **_OPTIONS)
+    _attend[grid](*tensors, scale, reach, *shape, _QUERIES, _KEYS, **_OPTIONS)
     return output
 
 
@@ -70,7 +76,10 @@ def _attend(
     output: tl.tensor,
     query_bounds: tl.tensor,
     bounds: tl.tensor,
+    biases: tl.tensor,
+    positions: tl.tensor,
     scale: tl.float32,
+    reach: tl.constexpr,
     query_stride: tl.constexpr,
     key_stride: tl.constexpr,
     size: tl.constexpr,
@@ -99,6 +108,10 @@ def _attend(
         places = tokens[:, None].to(tl.int64) * key_stride + columns
         inside = in_head & (tokens[:, None] < end)
         logits = tl.dot(query, tl.trans(tl.load(keys + places, inside, 0))) * scale
+        if reach:
+            distances = tl.load(positions + tokens[None, :], tokens[None, :] < end, 0)
+            distances -= tl.load(positions + rows, rows < query_end, 0)
+            logits += tl.load(biases + tl.program_id(1) * (2 * reach + 1) + reach + distances)
         logits = tl.where(tokens[None, :] < end, logits, float("-inf"))
         new_peak = tl.maximum(peak, tl.max(logits, 1))
         shares, decay = tl.exp(logits - new_peak[:, None]), tl.exp(peak - new_peak)

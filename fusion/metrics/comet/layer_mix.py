@@ -1,13 +1,15 @@
-"""COMET's learned mix of an encoder's layers, read at each sequence's first token."""
+"""COMET's learned mix of an encoder's layers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import torch
 from torch import Tensor
 
-from fusion.metrics.encoder import Encoder
-from fusion.metrics.packing import Packed
-from fusion.metrics.weights import Weights
+from fusion.errors import FusionError
+from fusion.metrics.engine.packing import Packed
+from fusion.metrics.engine.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,9 @@ class LayerMix:
     normalise: bool = False
 
     @classmethod
-    def single(cls, layer: int) -> "LayerMix":
+    def single(cls, layer: int, layers: int, origin: str) -> "LayerMix":
+        if layer not in range(layers + 1):
+            raise FusionError(f"{origin} reads layer {layer} of an encoder with {layers}.")
         return cls([0.0] * layer + [1.0])
 
     @classmethod
@@ -32,14 +36,15 @@ class LayerMix:
     def depth(self) -> int:
         return len(self.shares) - 1
 
-    def __call__(self, encoder: Encoder, batch: Packed) -> Tensor:
-        if self.normalise:
-            layers = (_normalised_first(states, batch) for states in encoder.states(batch))
-        else:
-            layers = (states.float() for states in encoder.first_states(batch))
-        mixed = next(layers) * self.shares[0]
-        for share, states in zip(self.shares[1:], layers, strict=True):
-            mixed += share * states
+    def __call__(self, layers: Iterable[Tensor], batch: Packed) -> Tensor:
+        """In fp32. Unless it normalises, `layers` may hold just some of the batch's tokens."""
+        mixed = None
+        for states, share in zip(layers, chain(self.shares, repeat(0.0)), strict=False):
+            if mixed is None:
+                mixed = torch.zeros_like(states, dtype=torch.float32)
+            if share:
+                mixed.add_(_normalised(states, batch) if self.normalise else states, alpha=share)
+        assert mixed is not None
         return mixed
 
 
@@ -50,9 +55,9 @@ def _sparsemax(scalars: Tensor) -> Tensor:
     return (scalars - (sums[support - 1] - 1) / support).clamp(min=0)
 
 
-def _normalised_first(states: Tensor, batch: Packed) -> Tensor:
-    """The first token, standardised by one mean and variance over its whole sequence."""
+def _normalised(states: Tensor, batch: Packed) -> Tensor:
+    """Standardised by one mean and variance over each whole sequence."""
     states = states.float()
     moments = torch.stack([states.mean(1), states.square().mean(1)], dim=1)
-    mean, square = batch.mean(moments)[:, :, None].unbind(1)
-    return (batch.first(states) - mean) * (square - mean * mean + 1e-12).rsqrt()
+    mean, square = batch.spread(batch.mean(moments))[:, :, None].unbind(1)
+    return (states - mean) * (square - mean * mean + 1e-12).rsqrt()

@@ -2,10 +2,19 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from functools import partial
 
+import torch
 from torch import Tensor
 
 from fusion.errors import FusionError
+from fusion.models import Model
+
+_FILES = [
+    f"{name}{index}"
+    for name in ("model.safetensors", "pytorch_model.bin")
+    for index in ("", ".index.json")
+]
 
 
 class Weights:
@@ -14,6 +23,23 @@ class Weights:
     def __init__(self, tensors: Mapping[str, Tensor], origin: str) -> None:
         self._unused = dict(tensors)
         self.origin = origin
+
+    @classmethod
+    def of(cls, model: Model) -> "Weights":
+        """The weights of a model that transformers saved, in one file or in shards."""
+        from safetensors.torch import load_file
+
+        names = [first := model.first_of(*_FILES)]
+        if first.endswith(".json"):
+            names = sorted(set(model.read_json(first)["weight_map"].values()))
+        unpickle = partial(torch.load, map_location="cpu", weights_only=True, mmap=True)
+        tensors: dict[str, Tensor] = {}
+        for name in names:
+            tensors |= model.parse(name, unpickle if name.endswith(".bin") else load_file)
+        return cls(tensors, model.label)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._unused
 
     def take(self, name: str) -> Tensor:
         if name not in self._unused:

@@ -29,7 +29,7 @@ class Packed:
     """The count and length of each run of equally long sequences, longest first."""
 
     @classmethod
-    def of(cls, sequences: Sequence[list[int]], placement: Placement) -> "Packed":
+    def of(cls, sequences: Sequence[Sequence[int]], placement: Placement) -> "Packed":
         """Packs sequences that are sorted longest first."""
         lengths = np.fromiter(map(len, sequences), np.int32, len(sequences))
         bounds = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
@@ -41,16 +41,26 @@ class Packed:
         return cls(upload(ids), upload(positions), upload(bounds), runs)
 
     def reordered(self) -> "Packed":
-        """Reverses all but each sequence's first token. Tokens keep their position embeddings, so
+        """Reverses all but each sequence's first token. Tokens keep their positions, so
         an encoder computes the same values, with its sums taken in another order."""
         places = torch.arange(len(self.ids), device=self.ids.device)
-        ends = self.bounds[1:].repeat_interleave(self.bounds.diff())
-        order = places.where(self.positions == 0, ends - self.positions)
+        order = places.where(self.positions == 0, self.spread(self.bounds[1:]) - self.positions)
         return replace(self, ids=self.ids[order], positions=self.positions[order])
 
     def first(self, states: Tensor) -> Tensor:
         """Each sequence's first token."""
         return states.index_select(0, self.bounds[:-1])
+
+    def spread(self, rows: Tensor) -> Tensor:
+        """Each sequence's row, once for each of its tokens."""
+        return rows.repeat_interleave(self.bounds.diff(), 0, output_size=len(self.ids))
+
+    def padded(self, states: Tensor, filler: float, length: int | None = None) -> Tensor:
+        """(sequences, positions, width), by default as long as the longest sequence."""
+        count = len(self.bounds) - 1
+        output = states.new_full((count, length or self.runs[0][1], states.shape[1]), filler)
+        output[self.spread(torch.arange(count, device=states.device)), self.positions] = states
+        return output
 
     def mean(self, states: Tensor) -> Tensor:
         """Each sequence's mean over its tokens. Unlike index_add, this repeats exactly on a GPU."""
@@ -69,7 +79,7 @@ class Batcher:
         self._placement = placement
 
     @torch.inference_mode()
-    def __call__(self, sequences: Sequence[list[int]]) -> Tensor:
+    def __call__(self, sequences: Sequence[Sequence[int]]) -> Tensor:
         """A row of output per sequence, in the order given. A GPU may still be working on it."""
         lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
         order = np.argsort(-lengths, kind="stable")

@@ -3,13 +3,14 @@
 import logging
 from functools import cache
 from types import ModuleType
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from fusion.device import Placement, is_ampere_or_newer
-from fusion.metrics.packing import Packed
+from fusion.metrics.engine.packing import Packed
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ def _triton_kernels(placement: Placement) -> ModuleType | None:
     if not _has_tensor_core_attention(placement):
         return None
     try:
-        from fusion.metrics import triton_kernels
+        from fusion.metrics.engine import triton_kernels
 
         token = torch.ones(1, 1, 64, dtype=placement.product_dtype, device=placement.device)
         bounds = torch.arange(2, dtype=torch.int32, device=placement.device)
@@ -53,13 +54,14 @@ class Linear:
     def __init__(
         self,
         weight: Tensor,
-        bias: Tensor,
+        bias: Tensor | None,
         device: torch.device,
         dtype: torch.dtype,
-        gelu: bool = False,
+        gelu: Literal["exact", "tanh"] | None = None,
     ) -> None:
-        self._weight, self._bias = weight.to(device, dtype), bias.to(device, dtype)
-        self._gelu = gelu
+        self._weight = weight.to(device, dtype)
+        self._bias = (torch.zeros(len(weight)) if bias is None else bias).to(device, dtype)
+        self._gelu = gelu and ("tanh" if gelu == "tanh" else "none")
         self._onednn = _use_onednn(device, dtype)
         if self._onednn:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, 2048)
@@ -67,7 +69,7 @@ class Linear:
     def __call__(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self._bias.dtype)
         if self._onednn:
-            activation, approximation = ("gelu", "none") if self._gelu else ("none", "")
+            activation, approximation = ("gelu", self._gelu) if self._gelu else ("none", "")
             fused: Tensor = torch.ops.mkldnn._linear_pointwise(
                 inputs, self._weight, self._bias, activation, [], approximation
             )
@@ -76,7 +78,7 @@ class Linear:
             # cuBLAS fuses the tanh form of GELU, whose error is below half precision's.
             return torch._addmm_activation(self._bias, inputs, self._weight.T, use_gelu=True)
         outputs = F.linear(inputs, self._weight, self._bias)
-        return F.gelu(outputs) if self._gelu else outputs
+        return F.gelu(outputs, approximate=self._gelu) if self._gelu else outputs
 
 
 class Norm:
@@ -123,8 +125,39 @@ class Attention:
         return torch.flatten(output, 1)
 
 
+class RelativeAttention:
+    """T5's attention on one batch: unscaled, with a bias for each head and distance.
+
+    `biases` is (heads, distances), and its middle column is for a distance of 0.
+    """
+
+    def __init__(self, placement: Placement, biases: Tensor, batch: Packed) -> None:
+        self._triton = _triton_kernels(placement)
+        self._biases, self._batch = biases, batch
+        self._masks = []
+        start = 0
+        for count, length in [] if self._triton else batch.runs:
+            positions = batch.positions[start : start + length]
+            distances = positions - positions[:, None]
+            self._masks.append(biases[None, :, distances + biases.shape[1] // 2])
+            start += count * length
+
+    def __call__(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        batch = self._batch
+        if not self._triton:
+            return _by_length(queries, keys, values, batch, False, self._masks).flatten(1)
+        lengths = batch.bounds, batch.bounds, batch.runs[0][1]
+        output = self._triton.attend(queries, keys, values, *lengths, self._biases, batch.positions)
+        return torch.flatten(output, 1)
+
+
 def _by_length(
-    queries: Tensor, keys: Tensor, values: Tensor, batch: Packed, first_only: bool
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    batch: Packed,
+    first_only: bool,
+    biases: list[Tensor] | None = None,
 ) -> Tensor:
     """A run of equally long sequences is a dense batch as it lies, with no mask and no copy."""
     counts = [count for count, _ in batch.runs]
@@ -136,9 +169,10 @@ def _by_length(
         strict=True,
     )
     outputs = []
-    for count, run in zip(counts, runs, strict=True):
+    for index, (count, run) in enumerate(zip(counts, runs, strict=True)):
         # At these sizes a CPU's fp32 kernel is the faster one.
         query, key, value = (part.float().unflatten(0, (count, -1)).transpose(1, 2) for part in run)
-        output = F.scaled_dot_product_attention(query, key, value)
+        bias, scale = (biases[index], 1.0) if biases else (None, None)
+        output = F.scaled_dot_product_attention(query, key, value, bias, scale=scale)
         outputs.append(output.transpose(1, 2).flatten(0, 1).to(queries.dtype))
     return torch.cat(outputs)

@@ -1,0 +1,1 @@
+"""Transformers for inference on packed batches, with no padding."""
