@@ -44,7 +44,10 @@ def comet_peers(folder: Path) -> dict[str, Peer]:
     # isort: split
     import torch
     from comet.cli.mbr import build_embeddings, mbr_decoding
-    from mbrs.metrics import comet
+
+    # mbrs imports a model that it does not use here, which asks for TorchScript.
+    with mock.patch.object(torch.jit, "script", lambda function: function, create=True):
+        from mbrs.metrics import comet
 
     torch.set_float32_matmul_precision("highest")  # comet-mbr lowers it for the whole process
     with mock.patch.object(comet, "download_model", lambda _: folder / "checkpoints/model.ckpt"):

@@ -107,7 +107,12 @@ def test_the_mbr_method_picks_the_consensus(cli, write):
     write("source", ["The dog barks loudly."])
     write(
         "pool",
-        ["Eine Katze miaut.", "Ein Hund bellt laut.", "Der Hund bellt laut.", "Der Hund jault laut."],
+        [
+            "Eine Katze miaut.",
+            "Ein Hund bellt laut.",
+            "Der Hund bellt laut.",
+            "Der Hund jault laut.",
+        ],
     )
     for options in "chrf", "chrf++ --aggregate", "bleu --exclude-self", "ter":
         outcome = cli(

@@ -8,7 +8,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +21,8 @@ from fusion.metrics.ngrams import Counts
 from fusion.metrics.steps import Sentence, Steps, unprepared
 
 _KANA_HAN_HANGUL = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
+_TINY = 1e-100
+"""In place of a divisor of 0, where what is divided is 0 too."""
 
 
 class Lexical(Metric):
@@ -110,25 +111,20 @@ class _NgramMetric(Lexical):
     ) -> Iterable[tuple[Counts, Counts, Counts]]:
         key = view, aggregate
         within = [not aggregate and c.hypotheses == c.members for c in contests]
-        needed = [
-            ([] if key in c.sentence.prepared else c.members) + ([] if same else c.hypotheses)
-            for c, same in zip(contests, within, strict=True)
-        ]
-        texts = (view.units(text) for own in needed for text in own)
-        grams = ngrams.extract(texts, view.unit, view.orders)
-        for (sentence, hypotheses, members, shares), same in zip(contests, within, strict=True):
+        groups = []
+        for (sentence, hypotheses, members, _), same in zip(contests, within, strict=True):
+            groups += [members] * (key not in sentence.prepared) + [hypotheses] * (not same)
+        units = (list(map(view.units, group)) for group in groups)
+        grams = ngrams.extract(units, view.unit, view.orders)
+        for (sentence, _, _, shares), same in zip(contests, within, strict=True):
             if key not in sentence.prepared:
-                found = list(islice(grams, len(members)))
-                sentence.prepared[key] = ngrams.Pool(
-                    found, view.orders, shares if aggregate else None
-                )
+                sentence.prepared[key] = ngrams.Pool(next(grams), shares if aggregate else None)
             pool = sentence.prepared[key]
             if same:
                 yield pool.matches_within(), pool.totals, pool.totals
             else:
-                found = list(islice(grams, len(hypotheses)))
-                own = ngrams.totals(np.array([text.length for text in found]), view.orders)
-                yield pool.matches(found), own.astype(float), pool.totals
+                found = next(grams)
+                yield pool.matches(found), found.totals, pool.totals
 
 
 class Chrf(_NgramMetric):
@@ -142,11 +138,14 @@ class Chrf(_NgramMetric):
 
     def _from_counts(self, matches: Counts, own: Counts, theirs: Counts) -> Matrix:
         # Both are sums over the orders that both texts have. The others have no matches.
-        precision = np.einsum("nhr,nh->hr", matches, 1 / np.where(own, own, 1))
-        recall = np.einsum("nhr,nr->hr", matches, 1 / np.where(theirs, theirs, 1))
+        precision = np.einsum("nhr,nh->hr", matches, 1 / np.maximum(own, _TINY))
+        if theirs is own:
+            recall = precision.T
+        else:
+            recall = np.einsum("nhr,nr->hr", matches, 1 / np.maximum(theirs, _TINY))
         orders = np.sign(own).T @ np.sign(theirs)
         weight = self._line.beta**2
-        divisor = np.maximum((weight * precision + recall) * orders, 1e-300)
+        divisor = np.maximum((weight * precision + recall) * orders, _TINY)
         scores: Matrix = 100 * (1 + weight) * precision * recall / divisor
         return scores
 

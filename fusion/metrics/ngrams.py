@@ -1,139 +1,150 @@
 """Clipped n-gram matches between many texts at once, as a matrix product.
 
-The k-th occurrence of an n-gram in a text gets a key of its own. Two texts then share as many keys
-as they have clipped matches. A key is the order in its top 3 bits and a hash in the other 61.
+The k-th occurrence of an n-gram is a feature of its own. Two texts then share as many features as
+they have clipped matches. An n-gram's key has its order in the top 3 bits, and a hash in the rest.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import batched, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Keys = NDArray[np.uint64]
 Counts = NDArray[np.floating]
+Integers = NDArray[np.integer]
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_ORDER_STARTS = np.arange(8, dtype=np.uint64) << np.uint64(61)
-# So many texts' keys stay in the processor's cache.
-_TEXTS_AT_ONCE = 48
+_ORDERS = np.arange(8, dtype=np.uint64)[:, None] << np.uint64(61)
+# Small groups are hashed together, up to about what stays in the processor's cache.
+_BYTES_AT_ONCE = 32_768
 
 
 class Grams(NamedTuple):
-    keys: Keys
-    """Sorted."""
-    length: int
+    """The n-grams of a group of texts, lowest order first."""
+
+    keys: pa.Array
+    owners: Integers
+    """The text that each is in."""
+    totals: Counts
+    """(orders, texts)"""
+
+    def count(self, rows: Integers, size: int) -> Integers:
+        """(size, texts): how often each text has each row's n-gram."""
+        texts, dtype = self.totals.shape[1], np.min_scalar_type(int(self.totals[0].max()))
+        counts = np.zeros(size * texts, dtype)
+        np.add.at(counts, rows.astype(np.intp) * texts + self.owners, dtype.type(1))
+        return counts.reshape(size, texts)
 
 
-def extract(texts: Iterable[bytes], unit: type[np.unsignedinteger], orders: int) -> Iterator[Grams]:
-    """The n-grams of orders 1 and up in each text, which is an array of characters or words."""
-    size = unit().itemsize
-    for batch in batched(texts, _TEXTS_AT_ONCE):
-        lengths = np.array([len(text) // size for text in batch])
-        units = np.frombuffer(b"".join([*batch, bytes(size * orders)]), unit).astype(np.uint64)
-        ends = lengths.cumsum()
-        keys = _hash(units, ends, orders).ravel()
-        starts = [0, *(ends * orders).tolist()]
-        for start, end in pairwise(starts):
-            keys[start:end].sort()
-        _number_repeats(keys)
-        counts = totals(lengths, orders).sum(0).tolist()
-        for start, count, length in zip(starts, counts, lengths.tolist(), strict=False):
-            yield Grams(keys[start : start + count], length)
+def extract(
+    groups: Iterable[list[bytes]], unit: type[np.unsignedinteger], orders: int
+) -> Iterator[Grams]:
+    """Each group's n-grams. A text is an array of characters or words."""
+    batch, size = [], 0
+    for group in groups:
+        batch.append(group)
+        if (size := size + sum(map(len, group))) >= _BYTES_AT_ONCE:
+            yield from _extract(batch, unit, orders)
+            batch, size = [], 0
+    if batch:
+        yield from _extract(batch, unit, orders)
 
 
-def totals(lengths: NDArray[np.integer], orders: int) -> NDArray[np.integer]:
-    """(orders, texts): how many n-grams texts of these lengths have."""
-    counts: NDArray[np.integer] = np.maximum(lengths - np.arange(orders)[:, None], 0)
-    return counts
+def _extract(
+    groups: Sequence[list[bytes]], unit: type[np.unsignedinteger], orders: int
+) -> Iterator[Grams]:
+    texts, width = [text for group in groups for text in group], unit().itemsize
+    lengths = np.array(list(map(len, texts))) // width
+    units = np.frombuffer(b"".join([*texts, bytes(width * orders)]), unit).astype(np.uint64)
+    ends = lengths.cumsum()
+    keys = np.empty((orders, ends[-1]), np.uint64)
+    for order in range(orders):
+        np.add(units[order : order + ends[-1]], keys[order - 1] if order else 0, keys[order])
+        keys[order] *= _MULTIPLIER
+    keys >>= np.uint64(3)
+    keys |= _ORDERS[:orders]
 
-
-def _hash(units: Keys, ends: NDArray[np.integer], orders: int) -> Keys:
-    """(positions, orders). An n-gram that runs past its text's end gets a key that sorts last."""
-    count = int(ends[-1])
-    keys = np.empty((count, orders), np.uint64)
-    rolling = np.zeros(count, np.uint64)
-    for order in range(orders if count else 0):
-        rolling += units[order : order + count]
-        rolling *= _MULTIPLIER
-        np.bitwise_or(rolling >> np.uint64(3), _ORDER_STARTS[order], out=keys[:, order])
-        too_late = ends[:, None] - np.arange(1, order + 1)
-        keys[too_late[too_late >= 0], order] = _ORDER_STARTS[-1]
-    return keys
-
-
-def _number_repeats(keys: Keys) -> None:
-    """Adds k to the k-th repeat of a key."""
-    repeats = np.flatnonzero(keys[1:] == keys[:-1]) + 1
-    is_first = np.diff(repeats, prepend=-1) > 1
-    originals = np.maximum.accumulate(np.where(is_first, repeats - 1, 0))
-    keys[repeats] += (repeats - originals).astype(np.uint64)
+    below = np.arange(orders)[:, None]
+    fits = ends.repeat(lengths) - np.arange(ends[-1]) > below
+    totals = np.maximum(lengths - below, 0)
+    owners = np.tile([place for group in groups for place in range(len(group))], (orders, 1))
+    first = start = 0
+    for group in groups:
+        own = slice(first, first := first + len(group))
+        span = slice(start, start := ends[first - 1])
+        yield Grams(
+            pa.array(keys[:, span][fits[:, span]]),
+            owners[:, own].repeat(totals[:, own].ravel()),
+            totals[:, own].astype(float),
+        )
 
 
 class Pool:
-    """Which members of a pool have each key. With `shares`, their average is the only member."""
+    """Which members of a pool have each feature. With `shares`, the one member is their mean."""
 
-    def __init__(self, members: Sequence[Grams], orders: int, shares: Counts | None) -> None:
-        keys, owners = _flatten(members)
-        ordered = np.sort(keys)
-        # The last key is one that no text has, so that every search ends on a key.
-        ordered = np.concatenate([ordered, _ORDER_STARTS[-1:]])
-        self._keys = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
-        self._orders, self._size = orders, len(members)
-        self._bounds = self._keys.searchsorted(_ORDER_STARTS[: orders + 1])
-        self.totals: Counts = totals(np.array([m.length for m in members]), orders).astype(float)
-        rows = self._keys.searchsorted(keys)
+    def __init__(self, members: Grams, shares: Counts | None) -> None:
+        # This lists the keys as they first appear, so still by order.
+        encoded = members.keys.dictionary_encode()
+        self._keys, rows = encoded.dictionary, encoded.indices.to_numpy()
+        self.totals = members.totals
+        if shares is None:
+            counts = members.count(rows, len(self._keys))
+            most = _largest(counts)
+        else:
+            average = np.bincount(rows, shares[members.owners], len(self._keys))
+            most = np.ceil(average).astype(np.intp)
+        self._grams = np.arange(len(most)).repeat(most)
+        earlier = np.arange(len(self._grams)) - (most.cumsum(dtype=np.intp) - most).take(
+            self._grams
+        )
+        self._earlier = earlier.astype(most.dtype)[:, None]
+        """For each feature, how many occurrences of its n-gram come before it."""
+        starts = self._keys.to_numpy().searchsorted(_ORDERS[: len(self.totals) + 1, 0])
+        self._bounds = self._grams.searchsorted(starts)
         self._average = None
         if shares is None:
-            has = np.zeros((len(self._keys), len(members)), bool)
-            has[rows, owners] = True
-            self._bits = np.packbits(has, axis=1)
+            self._bits = np.packbits(counts.take(self._grams, 0) > self._earlier, axis=1)
         else:
-            self._average = _average(self._keys, rows, shares[owners])
+            self._average = np.minimum(average[self._grams, None] - self._earlier, 1)
             self.totals = self.totals @ shares[:, None]
 
-    def matches(self, hypotheses: Sequence[Grams]) -> Counts:
+    def matches(self, hypotheses: Grams) -> Counts:
         """(orders, hypotheses, members)"""
-        keys, owners = _flatten(hypotheses)
-        rows = self._keys.searchsorted(keys)
-        rows[self._keys[rows] != keys] = -1
-        has = np.zeros((len(self._keys), len(hypotheses)), bool)
-        has[rows, owners] = True
-        used = np.flatnonzero(has[:-1].any(1))
-        members = self._members(used) if self._average is None else self._average[used, None]
-        return self._products(has[used].astype(members.dtype), members, used)
+        unknown = len(self._keys)
+        rows = pc.index_in(hypotheses.keys, self._keys).fill_null(unknown).to_numpy()
+        has = hypotheses.count(rows, unknown + 1).take(self._grams, 0) > self._earlier
+        used = np.flatnonzero(_largest(has))
+        members = self._members(used)
+        return self._products(has.take(used, 0).astype(members.dtype), members, used)
 
     def matches_within(self) -> Counts:
         """(orders, members, members)"""
-        shared = np.flatnonzero(np.bitwise_count(self._bits).sum(1) > 1)
+        holders = np.einsum("fb->f", np.bitwise_count(self._bits), dtype=np.uint32)
+        (shared,) = (holders > 1).nonzero()
         members = self._members(shared)
         matches = self._products(members, members, shared)
-        matches.reshape(self._orders, -1)[:, :: self._size + 1] = self.totals
+        matches.reshape(len(matches), -1)[:, :: members.shape[1] + 1] = self.totals
         return matches
 
-    def _members(self, rows: NDArray[np.integer]) -> Counts:
+    def _products(self, left: Counts, right: Counts, features: Integers) -> Counts:
+        matches = np.empty((len(self.totals), left.shape[1], right.shape[1]), right.dtype)
+        bounds = features.searchsorted(self._bounds).tolist()
+        for order, (start, end) in enumerate(pairwise(bounds)):
+            left[start:end].T.dot(right[start:end], matches[order])
+        return matches
+
+    def _members(self, features: Integers) -> Counts:
+        if self._average is not None:
+            return self._average[features]
         # Counts are exact in 32 bits up to 16 million.
-        return np.unpackbits(self._bits[rows], axis=1, count=self._size).astype(np.float32)
-
-    def _products(self, left: Counts, right: Counts, rows: NDArray[np.integer]) -> Counts:
-        matches = np.empty((self._orders, left.shape[1], right.shape[1]), right.dtype)
-        for order, (start, end) in enumerate(pairwise(rows.searchsorted(self._bounds).tolist())):
-            np.dot(left[start:end].T, right[start:end], matches[order])
-        return matches
+        bits = np.unpackbits(self._bits.take(features, 0), axis=1, count=self.totals.shape[1])
+        return bits.astype(np.float32)
 
 
-def _flatten(texts: Sequence[Grams]) -> tuple[Keys, NDArray[np.integer]]:
-    """All the texts' keys, and which text each is from."""
-    keys = [text.keys for text in texts]
-    return np.concatenate(keys), np.arange(len(keys)).repeat(list(map(len, keys)))
-
-
-def _average(keys: Keys, rows: NDArray[np.integer], shares: Counts) -> Counts:
-    """What each occurrence matches in a reference that has the pool's mean count of each n-gram."""
-    is_first = np.concatenate([[True], np.diff(keys) > 1])
-    gram = is_first.cumsum() - 1
-    counts = np.bincount(gram[rows], shares, len(keys))
-    earlier = np.arange(len(keys)) - np.flatnonzero(is_first)[gram]
-    average: Counts = np.clip(counts[gram] - earlier, 0, 1)
-    return average
+def _largest(rows: Integers) -> Integers:
+    """Each row's largest. numpy is slow along short rows, so those are turned on their side."""
+    largest: Integers = rows.T.copy().max(0) if rows.shape[1] < 32 else rows.max(1)
+    return largest
