@@ -86,7 +86,7 @@ def compare(
     for peer, (expected, theirs) in measured.items():
         chosen = ours(exclude_self=True) if peer == "comet-mbr" else results
         same = sum(
-            scores[pool.index(row.translation)] > scores.max() - 1e-6
+            scores[np.equal(pool, row.translation)].max() > scores.max() - 1e-6
             for row, pool, scores in zip(chosen, pools, expected, strict=True)
         )
         print(

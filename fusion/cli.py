@@ -15,6 +15,7 @@ _COMMANDS = {
     "refine": "Make one translation from each line's candidates. Without --out, print them.",
     "score": "Print a score for each line, with a column per metric.",
     "evaluate": "Print corpus scores of translation files, or of a run beside its bases.",
+    "doctor": "Check the device, storage, access to models, and their published scores.",
 }
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, BinaryIO
 
 from cyclopts import Parameter
 
-from fusion.recipe import Evaluate, Recipe, Refine, Sample, Score, validate
+from fusion.recipe import Doctor, Evaluate, Recipe, Refine, Sample, Score, validate
 
 _EXAMPLES_SHOWN = 3
 _FLAT = Parameter(name="*")
@@ -101,6 +101,17 @@ def evaluate(
     evaluation = run_evaluation.evaluate(source, settings or Evaluate())
     text = json.dumps(evaluation, indent=2, ensure_ascii=False) if as_json else render(evaluation)
     stdout.write(f"{text}\n".encode())
+
+
+def doctor(*, settings: Annotated[Doctor | None, _FLAT] = None) -> None:
+    from fusion.pipeline.doctor import examine
+
+    failed = False
+    for status, subject, detail in examine(settings or Doctor()):
+        print(f"{status:8}{subject}: {detail}", flush=True)
+        failed |= status == "FAILED"
+    if failed:
+        sys.exit(1)
 
 
 def _claim_stdout() -> BinaryIO:

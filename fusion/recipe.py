@@ -204,6 +204,15 @@ class Evaluate(Referenced, Measuring):
     translations: Files = Field(default=[], description="The files to evaluate, one per system.")
 
 
+class Doctor(Settings):
+    metric: Names = Field(
+        default=[],
+        description="A metric to check. By default, five models with published scores, which "
+        "downloads up to 25 GB.",
+    )
+    out: str = Field(default=".", description="A folder or s3:// prefix to try writing to.")
+
+
 class Recipe(Refine, Sample):
     source: str
     ray: bool = True

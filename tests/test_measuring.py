@@ -1,10 +1,13 @@
 import json
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 import sacrebleu
+from huggingface_hub import hf_hub_download
 from sacrebleu.metrics import BLEU, CHRF, TER
+from sacrebleu.tokenizers import tokenizer_spm
 
 import fusion
 from fusion.formats.lines import LineFile
@@ -128,3 +131,32 @@ def test_files_with_one_stem_stay_apart(cli, corpus, write):
     )
     systems = json.loads(cli(command).out)["systems"]
     assert systems["a.de"]["chrf"]["score"] == 100 > systems["other/a.de"]["chrf"]["score"]
+
+
+def test_tokenize_overrides_the_language(cli, corpus):
+    command = "evaluate source.en --translations a.de --references b.de --json --lang en-zh"
+    scores = json.loads(cli(f"{command} --tokenize char --metric bleu --metric chrF++").out)
+    for name, oracle in {"bleu": BLEU(tokenize="char"), "chrf++": CHRF(word_order=2)}.items():
+        expected = oracle.corpus_score(read("a.de"), [read("b.de")]).score
+        assert scores["systems"]["a"][name]["score"] == pytest.approx(expected, abs=1e-9)
+        assert scores["systems"]["a"][name]["signature"] == str(oracle.get_signature())
+
+
+def test_spbleu_counts_sentence_pieces(cli, corpus, monkeypatch):
+    """T5's pieces stand in for FLORES-200's, which sacrebleu would download."""
+
+    def no_network(url, path):
+        raise OSError("no route")
+
+    monkeypatch.setattr(tokenizer_spm, "SACREBLEU_DIR", ".")
+    monkeypatch.setattr(tokenizer_spm, "download_file", no_network)
+    command = "evaluate source.en --translations a.de --references b.de --json --metric spbleu"
+    assert "could not get the flores200 tokenizer" in cli(command).refusal()
+    Path("models").mkdir()
+    shutil.copy(
+        hf_hub_download("google-t5/t5-small", "spiece.model"), "models/flores200sacrebleuspm"
+    )
+    expected = BLEU(tokenize="flores200").corpus_score(read("a.de"), [read("b.de")]).score
+    assert json.loads(cli(command).out)["systems"]["a"]["spbleu"]["score"] == pytest.approx(
+        expected
+    )

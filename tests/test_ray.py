@@ -164,3 +164,12 @@ def test_the_quickstart(cli, isolated):
     again = isolated(*FUSION, "run", recipe)
     assert again.out == outcome.out
     assert "Starting Ray" not in again.err
+
+
+def test_a_function_in_the_working_directory_runs_on_ray(isolated, corpus, write):
+    write("mine.py", ["def brevity(sources, texts):", "    return [-len(text) for text in texts]"])
+    recipe = ["source: source.en", "candidates: [a.de, b.de]", "metric: mine:brevity", "out: run"]
+    outcome = isolated(sys.executable, "-P", "-m", "fusion", "run", write("job.yaml", recipe))
+    assert outcome.status == 0, outcome.err
+    rows = [row for row in pq.read_table("run/results").to_pylist() if row["calls"]]
+    assert [row["score"] for row in rows] == [-len(row["translation"]) for row in rows] != []
