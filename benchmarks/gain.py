@@ -21,7 +21,8 @@ from benchmarks.wmt import read_pools, read_references
 from fusion.metrics.base import Metric
 from fusion.metrics.objective import Objective
 from fusion.metrics.steps import Sentence, Steps
-from fusion.search.rows import Pool, Refiner
+from fusion.search.refiner import Refiner
+from fusion.search.rows import Pool
 
 BEAMS = (1, 2, 5)
 COLUMNS = (
@@ -36,7 +37,7 @@ class Remembering(Metric):
     def __init__(self, metric: Metric) -> None:
         self.metric, self.known = metric, {}
         self.name, self.noise, self.utility = metric.name, metric.noise, metric.utility
-        self.needs_references, self.batch_size = metric.needs_references, metric.batch_size
+        self.batch_size = metric.batch_size
 
     @property
     def signature(self) -> str:
@@ -44,7 +45,7 @@ class Remembering(Metric):
 
     def steps(self, sentences: Sequence[Sentence], translations: Sequence[str]) -> Steps:
         rows = list(zip(sentences, translations, strict=True))
-        keys = [(sentence.source, *sentence.references, text) for sentence, text in rows]
+        keys = [(sentence.source, text) for sentence, text in rows]
         if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in self.known}:
             scores = yield from self.metric.steps(*zip(*new.values(), strict=True))
             for (key, (sentence, text)), score in zip(new.items(), scores, strict=True):
@@ -57,7 +58,8 @@ class Remembering(Metric):
 
 @cache
 def load(name: str) -> Metric:
-    return Remembering(fusion.load_metric(name))
+    metric = fusion.load_metric(name)
+    return metric if metric.needs_references else Remembering(metric)
 
 
 class Run(NamedTuple):

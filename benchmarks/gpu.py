@@ -25,7 +25,8 @@ from fusion.device import Placement, find_device
 from fusion.metrics.comet.unified import UnifiedMetric
 from fusion.metrics.engine.packing import Packed
 from fusion.metrics.objective import Objective
-from fusion.search.rows import Pool, Refiner, Result
+from fusion.search.refiner import Refiner
+from fusion.search.rows import Pool, Result
 
 DEVICE = find_device("auto")
 CUDA = DEVICE.type == "cuda"
@@ -37,8 +38,8 @@ def pairs(pools: list[Pool]) -> tuple[list[str], list[str]]:
     return sources, [text for pool in pools for text in pool.candidates]
 
 
-def fuse(metric: UnifiedMetric, pools: list[Pool]) -> list[Result]:
-    return Refiner().refine(pools, Objective([(metric, 1.0)]))
+def fuse(metric: UnifiedMetric, pools: list[Pool], method: str = "fusion") -> list[Result]:
+    return Refiner(method).refine(pools, Objective([(metric, 1.0)]))
 
 
 def right(baseline: PaddedKiwi, pools: list[Pool]) -> None:
@@ -110,31 +111,37 @@ def prepared(sentences: int) -> tuple[UnifiedMetric, list[Pool]]:
     return metric, pools
 
 
-def work(sentences: int, shard: int, start: Barrier) -> int:
+def share(sentences: int, method: str) -> int:
+    return sentences // 32 if method == "genetic" else sentences
+
+
+def work(sentences: int, method: str, shard: int, start: Barrier) -> int:
     """What a Ray actor does, once all are ready. Returns its calls."""
     metric, pools = prepared(sentences)
     start.wait()
-    return sum(row.calls for rows in batched(pools, shard) for row in fuse(metric, list(rows)))
+    shards = batched(pools[: share(sentences, method)], shard)
+    return sum(row.calls for rows in shards for row in fuse(metric, list(rows), method))
 
 
 def fed(sentences: int) -> None:
     print("\n3. Fed (target on a GPU: 85% busy)")
-    counts = (4, 3, 2, 1) if CUDA else (1,)
+    counts = (4, 2, 1) if CUDA else (1,)
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(counts[0], context) as processes:
-        for shard, count in product((sentences, sentences // 16), counts):
+        runs = ("fusion", sentences), ("fusion", sentences // 16), ("genetic", sentences // 32)
+        for (method, shard), count in product(runs, counts):
             start = manager.Barrier(count + 1, timeout=300)
-            jobs = [processes.submit(work, sentences, shard, start) for _ in range(count)]
+            jobs = [processes.submit(work, sentences, method, shard, start) for _ in range(count)]
             start.wait()
             began, busy = time.perf_counter(), []
             while wait(jobs, timeout=0.1).not_done:
                 busy.append(torch.cuda.utilization() if CUDA else 0)
             seconds = time.perf_counter() - began
             print(
-                f"  {count} process(es) fusing shards of {shard:,}: "
+                f"  {count} process(es) of {method}, in shards of {shard:,}: "
                 f"{statistics.mean(busy or [0]):.0f}% busy, "
                 f"{sum(job.result() for job in jobs) / seconds:,.0f} pairs/s, "
-                f"{count * sentences / seconds:,.0f} sentences/s"
+                f"{count * share(sentences, method) / seconds:,.0f} sentences/s"
             )
 
 

@@ -41,9 +41,11 @@ def engine_without_model() -> fusion.Metric:
 
 def report(name: str, metric: object, data: Path, systems: int) -> None:
     pools = read_pools(data, systems)
-    sources, candidates = [pool.source for pool in pools], [pool.candidates for pool in pools]
     print(name)
-    for settings in {}, {"beam": 5}, {"beam": 5, "guards": False}:
+    for settings in {}, {"beam": 5}, {"beam": 5, "guards": False}, {"method": "genetic"}:
+        if "method" in settings:
+            pools = read_pools(data, 99, 100)
+        sources, candidates = [pool.source for pool in pools], [pool.candidates for pool in pools]
         search = partial(fusion.refine, sources, candidates, metric=metric, **settings)
         calls = sum(result.calls for result in search())
         seconds = statistics.median(timed(search)[1] for _ in range(5))

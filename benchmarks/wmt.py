@@ -7,10 +7,13 @@ from fusion.formats.lines import LineFile
 from fusion.search.rows import Pool
 
 
-def read_pools(folder: Path, systems: int = 5, sentences: int | None = None) -> list[Pool]:
+def read_pools(
+    folder: Path, systems: int = 5, sentences: int | None = None, without: str = ""
+) -> list[Pool]:
     """The first systems by name, on every sentence or on a seeded sample."""
     sources = LineFile(str(next(folder.glob("source.*"))))
-    outputs = [LineFile(str(path)) for path in sorted(folder.glob("systems/*"))[:systems]]
+    paths = [path for path in sorted(folder.glob("systems/*")) if path.stem != without]
+    outputs = [LineFile(str(path)) for path in paths[:systems]]
     pools = [
         Pool(row, source, candidates, [False] * len(candidates))
         for row, (source, *candidates) in enumerate(zip(sources, *outputs, strict=True))

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fusion.errors import FusionError
+from fusion.formats.lexicon import read_lexicon
 from fusion.metrics.base import Metric, Progress, check_rows, check_texts
 from fusion.metrics.function import FunctionMetric, ScoreFunction
 from fusion.metrics.objective import Objective, check_weight
 from fusion.metrics.registry import MetricSpec
 from fusion.recipe import DEFAULT_METRIC, Scoring, Searching, validate
-from fusion.search.rows import Pool, Refiner, Result
+from fusion.search.refiner import Refiner
+from fusion.search.rows import Pool, Result
 
 __all__ = ["Metric", "Result", "load_metric", "refine"]
 
@@ -60,8 +62,9 @@ def refine(
     weights = list(metric.items()) if isinstance(metric, Mapping) else [(metric, 1.0)]
     for term, weight in weights:
         check_weight(str(getattr(term, "name", term)), weight)
+    refiner = Refiner.of(searching, read_lexicon(searching.word_list, searching.dictionary))
     terms = [(_as_metric(term, searching), float(weight)) for term, weight in weights]
-    return Refiner.of(searching).refine(pools, Objective.of(terms, searching), progress)
+    return refiner.refine(pools, Objective.of(terms, searching), progress)
 
 
 def _as_metric(metric: MetricLike, scoring: Scoring) -> Metric:

@@ -3,6 +3,8 @@
 import difflib
 import re
 from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from cyclopts import Parameter
@@ -17,6 +19,7 @@ from pydantic import (
 )
 
 from fusion.errors import FusionError
+from fusion.search.genetic.settings import Evolution
 
 DEFAULT_METRIC = "cometkiwi"
 
@@ -38,8 +41,14 @@ Tokenizer = Literal[
     "13a", "intl", "char", "none", "zh", "ja-mecab", "ko-mecab", "flores101", "flores200"
 ]
 
+_GENETIC = Parameter(group="Genetic algorithm")
+Rate = Annotated[float, Field(ge=0, le=1), _GENETIC]
+FilePath = Annotated[
+    str | None, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)
+]
+
 _PRECISION = "Of a neural metric's matrix products; auto is the fastest that the device has."
-_CANDIDATES = "A file per system, or one file with N consecutive lines per source line."
+_CANDIDATES = "A file or n-best list per system, or one file with N lines per source line."
 
 
 class Settings(BaseModel):
@@ -105,11 +114,71 @@ class Seeded(Settings):
     )
 
 
-class Searching(Scoring, Seeded):
-    method: Literal["rerank", "mbr", "fusion"] = Field(
+class Evolving(Seeded):
+    operators: Annotated[Literal["aligned", "published"], _GENETIC] = Field(
+        default=Evolution.operators,
+        description="Cross and mutate where the candidates align, or at random as in the paper.",
+    )
+    population: Annotated[int, _GENETIC] = Field(
+        default=Evolution.population, ge=1, description="Individuals in a generation."
+    )
+    generations: Annotated[int, _GENETIC] = Field(
+        default=Evolution.generations, ge=1, description="The most generations."
+    )
+    tournament: Annotated[int, _GENETIC] = Field(
+        default=Evolution.tournament, ge=1, description="A parent is the fittest of this many."
+    )
+    elite: Annotated[int, _GENETIC] = Field(
+        default=Evolution.elite, ge=0, description="So many of the fittest pass on unchanged."
+    )
+    patience: Annotated[int, _GENETIC] = Field(
+        default=Evolution.patience,
+        ge=0,
+        description="Stop after so many generations with no gain. 0 never stops early.",
+    )
+    crossover_rate: Rate = Field(
+        default=Evolution.crossover_rate, description="The chance that two parents swap tails."
+    )
+    mutation_rate: Rate = Field(
+        default=Evolution.mutation_rate, description="How often words are replaced."
+    )
+    insertion_rate: Rate = Field(
+        default=Evolution.insertion_rate, description="How often a random word is inserted."
+    )
+    deletion_rate: Rate = Field(
+        default=Evolution.deletion_rate, description="How often words are deleted."
+    )
+    from_fusion: Annotated[bool, _GENETIC, Parameter(negative="--no-from-fusion")] = Field(
+        default=Evolution.from_fusion, description="Add fusion's result to the first generation."
+    )
+    word_list: Annotated[FilePath, _GENETIC] = Field(
+        default=None, description="A file with a word or phrase a line, for mutations."
+    )
+    dictionary: Annotated[FilePath, _GENETIC] = Field(
+        default=None, description="A file with a source word and a translation a line, likewise."
+    )
+    history: Annotated[bool, _GENETIC] = Field(
+        default=False, description="Keep each generation's calls and best score in the results."
+    )
+
+    @model_validator(mode="after")
+    def _check_elite(self) -> Self:
+        if self.elite >= self.population:
+            raise ValueError(
+                f"elite ({self.elite}) must be less than population, to leave room for children"
+            )
+        return self
+
+    @property
+    def evolution(self) -> Evolution:
+        return Evolution(**{one.name: getattr(self, one.name) for one in fields(Evolution)})
+
+
+class Searching(Evolving, Scoring):
+    method: Literal["rerank", "mbr", "fusion", "genetic"] = Field(
         default="fusion",
-        description="Pick the best candidate, pick it with the pool as references, "
-        "or recombine the candidates' spans.",
+        description="Pick the best candidate, pick it with the pool as references, recombine the "
+        "candidates' spans, or evolve them.",
     )
     budget: int | None = Field(
         default=None,
@@ -184,11 +253,23 @@ class Sample(Job, Sampling):
 
 class Refine(Job, Searching):
     candidates: Files = Field(default=[], description=_CANDIDATES)
+    document_candidates: Files = Field(
+        default=[], description="Files or n-best lists with a whole document on each line."
+    )
+    documents: str | None = Field(
+        default=None, description="For those, a file that names each source line's document."
+    )
     metric: Names = Field(
         default=[DEFAULT_METRIC],
         min_length=1,
         description="METRIC or METRIC=WEIGHT. Repeat it to search under a weighted sum.",
     )
+
+    @model_validator(mode="after")
+    def _check_documents(self) -> Self:
+        if bool(self.documents) != bool(self.document_candidates):
+            raise ValueError("documents and document_candidates go together")
+        return self
 
 
 class Measuring(Scoring):
@@ -225,7 +306,7 @@ class Recipe(Refine, Sample):
 
     @model_validator(mode="after")
     def _check_pools(self) -> Self:
-        if self.model and self.candidates:
+        if self.model and (self.candidates or self.document_candidates):
             raise ValueError("give a model to sample from or files of candidates, not both")
         return self
 

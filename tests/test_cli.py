@@ -25,8 +25,7 @@ from fusion.pipeline import progress
         ("refine source.en --candidates a.de gone.de", "Cannot read gone.de: no such file."),
         ("refine gone.en --candidates a.de", "Cannot read gone.en: no such file."),
         ("refine source.en --candidates .", "Cannot read .: Is a directory."),
-        ("refine source.en --candidates nbest.de", "nbest.de, line 1: this is an n-best list"),
-        ("refine source.en --candidates a.de nbest.de", "nbest.de, line 1: this is an n-best list"),
+        ("score source.en --translations nbest.de", "nbest.de, line 1: this is an n-best list"),
         ("refine source.en", "needs --candidates"),
         (
             "refine source.en --candidates a.de --metric kiwi",

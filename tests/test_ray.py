@@ -56,8 +56,9 @@ def test_asking_for_more_than_the_cluster_has_is_an_error(settings):
         plan_for([{"CPU": 2}], settings)
 
 
-def test_rows_are_the_same_on_ray_as_in_process(cli, isolated, corpus, kiwi):
-    command = f"refine {corpus} --metric chrf=0.1 --metric"
+@pytest.mark.parametrize("method", ["fusion", "genetic --generations 2"])
+def test_rows_are_the_same_on_ray_as_in_process(cli, isolated, corpus, kiwi, method):
+    command = f"refine {corpus} --method {method} --metric chrf=0.1 --metric"
     cli(command, kiwi, "--out", "here")
     outcome = isolated(*FUSION, *command.split(), kiwi, "--out", "there", "--ray", "--workers", 2)
     assert outcome[:2] == (0, ""), outcome.err

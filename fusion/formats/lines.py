@@ -85,6 +85,12 @@ class LineFile:
             ) from error
 
 
+def aligned(file: LineFile, lines: int, expectation: str) -> LineFile:
+    if file.count != lines:
+        raise FusionError(f"{file.length_in_words()}, but {expectation}.")
+    return file
+
+
 def encode_lines(texts: Iterable[str]) -> bytes:
     """A line per text. A line break inside one becomes a space, so that no later line shifts."""
     return "".join([text.replace("\n", " ") + "\n" for text in texts]).encode()

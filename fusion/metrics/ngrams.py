@@ -31,7 +31,7 @@ class Grams(NamedTuple):
     totals: Counts
     """(orders, texts)"""
 
-    def count(self, rows: Integers, size: int) -> Integers:
+    def tabulate(self, rows: Integers, size: int) -> Integers:
         """(size, texts): how often each text has each row's n-gram."""
         texts, dtype = self.totals.shape[1], np.min_scalar_type(int(self.totals[0].max()))
         counts = np.zeros(size * texts, dtype)
@@ -74,7 +74,7 @@ def _extract(
     first = start = 0
     for group in groups:
         own = slice(first, first := first + len(group))
-        span = slice(start, start := ends[first - 1])
+        span = slice(start, start := int(ends[first - 1]))
         yield Grams(
             pa.array(keys[:, span][fits[:, span]]),
             owners[:, own].repeat(totals[:, own].ravel()),
@@ -91,7 +91,7 @@ class Pool:
         self._keys, rows = encoded.dictionary, encoded.indices.to_numpy()
         self.totals = members.totals
         if shares is None:
-            counts = members.count(rows, len(self._keys))
+            counts = members.tabulate(rows, len(self._keys))
             most = _largest(counts)
         else:
             average = np.bincount(rows, shares[members.owners], len(self._keys))
@@ -104,7 +104,7 @@ class Pool:
         """For each feature, how many occurrences of its n-gram come before it."""
         starts = self._keys.to_numpy().searchsorted(_ORDERS[: len(self.totals) + 1, 0])
         self._bounds = self._grams.searchsorted(starts)
-        self._average = None
+        self._average: Counts | None = None
         if shares is None:
             self._bits = np.packbits(counts.take(self._grams, 0) > self._earlier, axis=1)
         else:
@@ -115,7 +115,7 @@ class Pool:
         """(orders, hypotheses, members)"""
         unknown = len(self._keys)
         rows = pc.index_in(hypotheses.keys, self._keys).fill_null(unknown).to_numpy()
-        has = hypotheses.count(rows, unknown + 1).take(self._grams, 0) > self._earlier
+        has = hypotheses.tabulate(rows, unknown + 1).take(self._grams, 0) > self._earlier
         used = np.flatnonzero(_largest(has))
         members = self._members(used)
         return self._products(has.take(used, 0).astype(members.dtype), members, used)
@@ -138,7 +138,7 @@ class Pool:
 
     def _members(self, features: Integers) -> Counts:
         if self._average is not None:
-            return self._average[features]
+            return self._average.take(features, 0)
         # Counts are exact in 32 bits up to 16 million.
         bits = np.unpackbits(self._bits.take(features, 0), axis=1, count=self.totals.shape[1])
         return bits.astype(np.float32)

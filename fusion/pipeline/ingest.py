@@ -1,21 +1,18 @@
 """A job's input, checked and cut into shards: aligned line files, or another run's pools."""
 
-import logging
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, islice, repeat
+from itertools import accumulate, chain, islice, tee
 from typing import Any, Protocol
 
 import pyarrow as pa
 
 from fusion.errors import FusionError
-from fusion.formats.lines import LineFile
+from fusion.formats.lines import LineFile, aligned
+from fusion.formats.nbest import is_n_best
+from fusion.pipeline.candidates import System, by_document, by_line
 from fusion.pipeline.run_folder import Part, Record, RunFolder
 from fusion.pipeline.shards import cut_into_shards, shard_count
-
-_N_BEST_ENTRY = re.compile(r"0 \|\|\|")
-
-log = logging.getLogger(__name__)
+from fusion.recipe import Refine
 
 
 class Input(Protocol):
@@ -43,61 +40,57 @@ def ingest(given: Input, run: RunFolder, part: Part) -> None:
                 run.commit_shard(part, shard, table)
 
 
-def aligned(file: LineFile, lines: int, expectation: str) -> LineFile:
-    if file.count != lines:
-        raise FusionError(f"{file.length_in_words()}, but {expectation}.")
-    return file
-
-
-def _plain_lines(name: str) -> LineFile:
-    file = LineFile(name)
-    if _N_BEST_ENTRY.match(next(iter(file), "")):
-        raise FusionError(
-            f"{name}, line 1: this is an n-best list (`id ||| text`), and only plain lines can "
-            "be read. Give a file with the same number of candidates for each source line."
-        )
-    return file
-
-
-def _lines_per_source(file: LineFile, sources: int) -> int:
-    # Stray blank lines at the end can make up a multiple by chance.
-    several = 0 < sources < file.count - file.blank_at_end and file.count % sources == 0
-    return file.count // sources if several else 1
-
-
 class LineInput:
     lang: str | None = None
 
     def __init__(
         self,
-        source: str,
-        candidates: Sequence[str],
+        source: LineFile,
+        systems: Sequence[System],
         references: Sequence[str],
         limit: int | None = None,
-        several_per_line: bool = False,
+        documents: LineFile | None = None,
     ) -> None:
-        """With `several_per_line`, a lone candidates file may hold N lines per source line."""
-        self._source = LineFile(source)
-        self.total_rows = lines = self._source.count
+        self._source, self._systems, self._documents = source, systems, documents
+        self.total_rows = lines = source.count
         self.rows = min(lines, limit or lines)
-        self._repeats = 1
-        files = list(map(_plain_lines, candidates))
-        if several_per_line and len(files) == 1:
-            self._repeats = _lines_per_source(files[0], lines)
-        length = self._source.length_in_words()
-        self._candidates = [aligned(file, lines * self._repeats, length) for file in files]
+        length = source.length_in_words()
         self._references = [aligned(LineFile(name), lines, length) for name in references]
-        if self._repeats > 1:
-            log.info(
-                f"Reading {candidates[0]} as {self._repeats} consecutive candidates per source."
+        self._shards = shard_count(self.rows, sum(system.size for system in systems))
+
+    @classmethod
+    def of_translations(
+        cls, source: str, translations: Sequence[str], references: Sequence[str]
+    ) -> LineInput:
+        """Files with exactly one translation of each line."""
+        lines = LineFile(source)
+        systems = [by_line(name, lines, may_repeat=False) for name in translations]
+        for file in (system.file for system in systems if is_n_best(system.file)):
+            raise FusionError(
+                f"{file.name}, line 1: this is an n-best list (`id ||| text`). Give a file with "
+                "one translation of each line."
             )
-        self._shards = shard_count(self.rows, len(self._candidates) * self._repeats)
+        return cls(lines, systems, references)
+
+    @classmethod
+    def of_candidates(cls, source: str, settings: Refine) -> LineInput:
+        lines, documents = LineFile(source), None
+        systems = [
+            by_line(name, lines, len(settings.candidates) == 1) for name in settings.candidates
+        ]
+        if settings.documents:
+            documents = aligned(LineFile(settings.documents), lines.count, lines.length_in_words())
+            systems += (
+                by_document(name, lines, documents) for name in settings.document_candidates
+            )
+        return cls(lines, systems, settings.references, settings.limit, documents)
 
     @property
     def systems(self) -> list[str]:
         """The files' stems, or their whole names where stems would not tell them apart."""
-        stems = [file.stem for file in self._candidates]
-        return [f.stem if stems.count(f.stem) == 1 else f.name for f in self._candidates]
+        files = [system.file for system in self._systems]
+        stems = [file.stem for file in files]
+        return [file.stem if stems.count(file.stem) == 1 else file.name for file in files]
 
     def records(self) -> dict[str, Record]:
         def describe(files: Iterable[LineFile]) -> list[Record]:
@@ -107,19 +100,24 @@ class LineInput:
             "rows": self.rows,
             "shards": self._shards,
             "source": describe([self._source]),
-            "candidates": describe(self._candidates),
+            "candidates": describe(system.file for system in self._systems),
             "references": describe(self._references),
         }
+        if self._documents:
+            record["documents"] = describe([self._documents])
+            record["documents_left_out"] = sum(system.left_out for system in self._systems)
         return {"input": record}
 
     def tables(self) -> Iterator[pa.Table]:
         columns: dict[str, Iterable[Any]] = {"source": self._source}
-        if self._candidates:
-            # Zipping one iterator with itself takes consecutive lines.
-            streams = [iter(file) for file in self._candidates] * self._repeats
-            columns["candidates"] = zip(*streams, strict=True)
-            columns["systems"] = repeat(self.systems * self._repeats)
-            columns["cut_off"] = repeat([False] * len(streams))
+        if self._systems:
+            names = self.systems
+            rows = tee(zip(*(system.rows() for system in self._systems), strict=True), 3)
+            columns["candidates"] = (list(chain(*row)) for row in rows[0])
+            columns["systems"] = (
+                [name for name, own in zip(names, row, strict=True) for _ in own] for row in rows[1]
+            )
+            columns["cut_off"] = ([False] * sum(map(len, row)) for row in rows[2])
         if self._references:
             columns["references"] = zip(*self._references, strict=True)
         return cut_into_shards(columns, self.rows, self._shards)

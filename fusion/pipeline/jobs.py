@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from fusion.errors import FusionError
-from fusion.formats.lines import encode_lines
+from fusion.formats.lines import LineFile, encode_lines
 from fusion.pipeline.executor import execute
 from fusion.pipeline.ingest import Input, LineInput, RunInput, ingest, is_run
 from fusion.pipeline.run_evaluation import evaluate_run, metrics_for
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 def sample(source: str, settings: Sample) -> None:
     run = _out(settings)
-    given = LineInput(source, [], settings.references, settings.limit)
+    given = LineInput(LineFile(source), [], settings.references, settings.limit)
     stage = SampleStage.find(settings, run.revisions())
     run.claim({**given.records(), "sample": stage.record()}, settings.lang)
     _sample(given, stage, run)
@@ -49,7 +49,7 @@ def run_recipe(recipe: Recipe) -> tuple[RunFolder, Record | None]:
     run = _out(recipe)
     revisions = run.revisions()
     if recipe.model:
-        given: Input = LineInput(recipe.source, [], recipe.references, recipe.limit)
+        given: Input = LineInput(LineFile(recipe.source), [], recipe.references, recipe.limit)
     else:
         given = _pools(recipe.source, recipe)
     recipe = recipe.defaulting_to(given.lang)
@@ -75,16 +75,14 @@ def _out(settings: Job) -> RunFolder:
 
 def _pools(source: str, settings: Refine) -> Input:
     if is_run(source):
-        if settings.candidates or settings.references:
+        if settings.candidates or settings.document_candidates or settings.references:
             raise FusionError(
                 f"{source} is a run folder; it has its own candidates and references."
             )
         return RunInput(RunFolder(source), settings.limit)
-    if not settings.candidates:
+    if not settings.candidates and not settings.document_candidates:
         raise FusionError(f"{source} is not a run folder, so it needs --candidates.")
-    return LineInput(
-        source, settings.candidates, settings.references, settings.limit, several_per_line=True
-    )
+    return LineInput.of_candidates(source, settings)
 
 
 def _sample(given: Input, stage: SampleStage, run: RunFolder) -> None:

@@ -95,7 +95,7 @@ class TallyStage(_MetricStage):
 
 def score(source: str, settings: Score) -> Iterator[tuple[float, ...]]:
     """Each line's score under each metric."""
-    given = LineInput(source, [settings.translations], settings.references)
+    given = LineInput.of_translations(source, [settings.translations], settings.references)
     specs = find_metrics(settings.metric or [DEFAULT_METRIC], bool(settings.references))
     if not given.rows:
         return
@@ -114,7 +114,7 @@ def evaluate_files(source: str, settings: Evaluate) -> Record:
     if not settings.translations:
         raise FusionError(f"{source} is not a run folder, so it needs --translations.")
     files = list(dict.fromkeys(settings.translations))
-    given = LineInput(source, files, settings.references)
+    given = LineInput.of_translations(source, files, settings.references)
     if not given.rows:
         raise FusionError(f"{source} has no lines to evaluate.")
     specs = find_metrics(settings.metric or DEFAULT_METRICS, bool(settings.references))

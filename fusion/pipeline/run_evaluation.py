@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from fusion.errors import FusionError
-from fusion.formats.lines import LineFile
+from fusion.formats.lines import LineFile, aligned
 from fusion.metrics.base import Progress
 from fusion.metrics.registry import MetricSpec
 from fusion.pipeline.executor import execute
-from fusion.pipeline.ingest import aligned, is_run
+from fusion.pipeline.ingest import is_run
 from fusion.pipeline.measuring import (
     DEFAULT_METRICS,
     Parts,

@@ -152,8 +152,10 @@ def _shard_entry(part: Part, shard: int) -> str:
 def _differences(old: Record, new: Record) -> Iterator[str]:
     for key in dict.fromkeys([*old, *new]):
         before, now = old.get(key), new.get(key)
-        if key in ("source", "candidates", "references"):
+        if key in ("source", "candidates", "references", "documents"):
             yield from _file_differences(key, before or [], now or [])
+        elif isinstance(before, dict) and isinstance(now, dict):
+            yield from _differences(before, now)
         elif before != now and key != "shards":
             yield f"{key} was {_show(before)} and is now {_show(now)}"
 

@@ -26,6 +26,7 @@ COLUMN_TYPES = {
     "origins": _ORIGINS,
     "calls": pa.int32(),
     "flags": _TEXTS,
+    "history": pa.list_(pa.struct([("calls", pa.int32()), ("score", pa.float64())])),
 }
 
 _SMALLEST = 32

@@ -3,12 +3,13 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Protocol
 
 import pyarrow as pa
 
 from fusion.errors import FusionError
+from fusion.formats.lexicon import read_lexicon
 from fusion.metrics.base import Progress
 from fusion.metrics.objective import Objective, check_weight
 from fusion.metrics.registry import MetricSpec
@@ -16,7 +17,8 @@ from fusion.pipeline.run_folder import Part, Record, RunFolder
 from fusion.pipeline.shards import COLUMN_TYPES, cost_of, make_table, with_cost
 from fusion.recipe import Refine, Sample
 from fusion.sampling.model import Translator
-from fusion.search.rows import Pool, Refiner, Result
+from fusion.search.refiner import Refiner
+from fusion.search.rows import Pool, Result
 
 
 class Stage[In, Out](Protocol):
@@ -80,11 +82,13 @@ class SampleStage:
 class RefineStage:
     settings: Refine
     terms: Sequence[tuple[MetricSpec, float]]
+    refiner: Refiner
 
     @classmethod
     def find(cls, settings: Refine, revisions: dict[str, str]) -> RefineStage:
         weighted = [_name_and_weight(term) for term in settings.metric]
-        return cls(settings, [(MetricSpec.find(name, revisions), w) for name, w in weighted])
+        refiner = Refiner.of(settings, read_lexicon(settings.word_list, settings.dictionary))
+        return cls(settings, [(MetricSpec.find(n, revisions), w) for n, w in weighted], refiner)
 
     @property
     def uses_model(self) -> bool:
@@ -92,7 +96,7 @@ class RefineStage:
 
     @property
     def host_bound(self) -> bool:
-        return self.settings.method not in ("rerank", "mbr")
+        return self.refiner.edits
 
     def record(self) -> Record:
         """The settings that affect the result, and no others."""
@@ -111,7 +115,7 @@ class RefineStage:
         return {
             "method": settings.method,
             "beam": settings.beam if settings.method == "fusion" else None,
-            "budget": settings.budget if settings.method == "fusion" else None,
+            "budget": settings.budget if self.refiner.edits else None,
             "guards": settings.guards,
             "objective": objective,
             "precision": settings.precision if self.uses_model else None,
@@ -121,6 +125,14 @@ class RefineStage:
             "against_pool": settings.against_pool or None,
             "exclude_self": settings.exclude_self or None,
             "aggregate": settings.aggregate or None,
+            "genetic": self._genetic_record() if settings.method == "genetic" else None,
+        }
+
+    def _genetic_record(self) -> Record:
+        return {
+            **asdict(self.settings.evolution),
+            **self.settings.model_dump(include={"seed", "history"}),
+            "lexicon": self.refiner.lexicon.fingerprint,
         }
 
     def load(self) -> Callable[[pa.Table, Progress], pa.Table]:
@@ -128,14 +140,15 @@ class RefineStage:
         objective = Objective.of(
             [(spec.load(settings), weight) for spec, weight in self.terms], settings
         )
-        refiner = Refiner.of(settings)
+        names = [column.name for column in fields(Result)]
+        if not (settings.history and settings.method == "genetic"):
+            names.remove("history")
 
         def refine(table: pa.Table, progress: Progress) -> pa.Table:
             start = time.perf_counter()
             columns = (table[name].to_pylist() for name in Pool._fields)
             pools = list(map(Pool, *columns, strict=True))
-            results = refiner.refine(pools, objective, progress)
-            names = [column.name for column in fields(Result)]
+            results = self.refiner.refine(pools, objective, progress)
             refined = make_table({name: [getattr(row, name) for row in results] for name in names})
             return with_cost(refined, time.perf_counter() - start, objective.signature)
 

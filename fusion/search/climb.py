@@ -69,7 +69,8 @@ def climb(
             change[undone] = -1
             effects.observe(change, score - best.score)
         if score > best.score + noise:
-            best, made, tried = Choice(draft.text, score, draft.origins), trial, [index]
+            made, tried = trial, [index]
+            best = Choice(draft.text, score, draft.origins, [edits[other] for other in made])
             clashes = [edits[other].clashes_with(edit) for other in made for edit in edits]
             undoes = np.array(clashes, float).reshape(len(made), len(edits))
     return best

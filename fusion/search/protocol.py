@@ -1,11 +1,12 @@
 """What a search is: a generator that asks for scores, and knows nothing of who gives them."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 from fusion.metrics.steps import Sentence
 from fusion.text.drafts import Origin
+from fusion.text.edits import Edit
 
 type Search[T] = Generator[list[str], list[float], T]
 """Yields hypotheses, is sent their scores, and returns its outcome."""
@@ -21,6 +22,8 @@ class Choice(NamedTuple):
     text: str
     score: float
     origins: list[Origin]
+    edits: Sequence[Edit] = ()
+    """Those that the default fusion made to its base."""
 
 
 def within_budget[T](search: Search[T], sentence: Sentence, budget: float) -> Job[T]:

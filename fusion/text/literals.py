@@ -5,7 +5,7 @@ import unicodedata
 
 TAG = r"</?[A-Za-z][\w:.-]*(?:\s+[\w:.-]+(?:=(?:\"[^\"]*\"|'[^']*'|[^\s<>]+))?)*\s*/?>"
 
-_MIGHT_HAVE_ONE = re.compile(r"[\d<{%@]|://|www\.")
+_MIGHT_HAVE_ONE = re.compile(r"[\d<{%@/]")
 # An address ends at punctuation that belongs to the sentence, and where an unspaced script resumes.
 _ADDRESS_END = r"\s<>\"“”„«»\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\ud7af\uff00-\uffef"
 _LITERAL = re.compile(
@@ -29,7 +29,7 @@ _LITERAL = re.compile(
 
 def literals(text: str) -> list[str]:
     """Each literal in a form that is the same in every language, sorted."""
-    if not _MIGHT_HAVE_ONE.search(text):
+    if not _MIGHT_HAVE_ONE.search(text) and "www." not in text:
         return []
     return sorted([form for match in _LITERAL.finditer(text) for form in _canonical(match)])
 

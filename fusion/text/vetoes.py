@@ -13,6 +13,7 @@ _PAIRS = {
 _MARKS = re.escape("".join(sorted(set("".join(_PAIRS)))))
 # Between letters, a single quote is an apostrophe.
 _MARK = re.compile(rf"(?=[<{_MARKS}])(?:{TAG}|(?!(?<=\w)['’]\w)[{_MARKS}])")
+_MIGHT_HAVE_MARK = re.compile(f"[<{_MARKS}]")
 _TAG_NAME = re.compile(r"</?[\w:.-]+")
 _LONGEST_DOUBLED_PHRASE = 3
 _SHORTEST_COMPOUND_PART = 5
@@ -34,9 +35,8 @@ class Vetoes:
     def _reason(self, draft: Draft) -> str | None:
         if draft.text in self._unsound:
             return "vetoed_unsound"
-        for seam in draft.seams:
-            if _doubles(draft.words, seam):
-                return "vetoed_doubling"
+        if _doubles(list(map(str.casefold, draft.words)), draft.seams):
+            return "vetoed_doubling"
         found = literals(draft.text)
         if found != self._in_base:
             # An edit may bring a literal's count nearer to the source's, and no further away.
@@ -51,6 +51,8 @@ class Vetoes:
 
 def _unpaired(text: str) -> int:
     """How many brackets, quotes and closing tags lack their partner."""
+    if not _MIGHT_HAVE_MARK.search(text):
+        return 0
     marks: list[str] = []
     tags: list[str] = []
     strays = 0
@@ -70,16 +72,17 @@ def _unpaired(text: str) -> int:
     return len(marks) + strays
 
 
-def _doubles(words: list[str], seam: int) -> bool:
-    last, first = words[seam - 1].casefold(), words[seam].casefold()
-    # One candidate writes a compound as one word, and another as two.
-    if (last.endswith(first) and len(first) >= _SHORTEST_COMPOUND_PART) or (
-        first.startswith(last) and len(last) >= _SHORTEST_COMPOUND_PART
-    ):
-        return True
-    for length in range(1, min(seam, _LONGEST_DOUBLED_PHRASE) + 1):
-        if words[seam - length].casefold() == first and first[:1].isalnum():
-            phrases = [word.casefold() for word in words[seam - length : seam + length]]
-            if phrases[:length] == phrases[length:]:
-                return True
+def _doubles(words: list[str], seams: list[int]) -> bool:
+    for seam in seams:
+        last, first = words[seam - 1], words[seam]
+        # One candidate writes a compound as one word, and another as two.
+        if (len(first) >= _SHORTEST_COMPOUND_PART and last.endswith(first)) or (
+            len(last) >= _SHORTEST_COMPOUND_PART and first.startswith(last)
+        ):
+            return True
+        start = seam - _LONGEST_DOUBLED_PHRASE if seam > _LONGEST_DOUBLED_PHRASE else 0
+        if first in words[start:seam] and first[:1].isalnum():
+            for length in range(1, seam - start + 1):
+                if words[seam - length : seam] == words[seam : seam + length]:
+                    return True
     return False

@@ -34,8 +34,7 @@ class Words:
 
     @cached_property
     def stems(self) -> list[str]:
-        """Enough of each word to know it in another inflection or case."""
-        return [word[:4].lower() for word in self.words]
+        return list(map(stem, self.words))
 
     def span(self, first: int, last: int) -> str:
         """Words `first` up to `last`, without the space around them."""
@@ -55,6 +54,12 @@ class WordCache(dict[str, Words]):
 
 
 @lru_cache(maxsize=1 << 16)
+def stem(word: str) -> str:
+    """Enough of a word to know it in another inflection or case."""
+    return word[:4].lower()
+
+
+@lru_cache(maxsize=1 << 16)
 def kind(word: str) -> str:
     """Words of one kind are spaced alike. Each punctuation mark is a kind of its own."""
     if _UNSPACED_LETTER.search(word):
@@ -65,3 +70,7 @@ def kind(word: str) -> str:
 def sentence_starts(text: str) -> list[int]:
     """Where each sentence but the first begins."""
     return list(accumulate(map(len, SentenceBreaker(text, ""))))[:-1]
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence.strip() for sentence in SentenceBreaker(text, "") if sentence.strip()]
