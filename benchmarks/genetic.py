@@ -20,7 +20,7 @@ import fusion
 from benchmarks.gain import load
 from benchmarks.wmt import read_pools, read_references
 from fusion.formats.recipe_file import read_recipe
-from fusion.recipe import Evolving
+from fusion.search.genetic.settings import Evolution
 
 _RECIPE = read_recipe(str(Path(__file__).parents[1] / "jobs/cuni-ga.yaml"), [])
 # All have the guards on, so that they have the same pools and their fitness compares.
@@ -30,7 +30,7 @@ SEARCHES = {
     "default": {"method": "genetic"},
     "paper": {
         "method": "genetic",
-        **{k: _RECIPE[k] for k in _RECIPE.keys() & Evolving.model_fields},
+        **{k: _RECIPE[k] for k in _RECIPE.keys() & vars(Evolution())},
     },
 }
 

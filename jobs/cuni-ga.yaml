@@ -1,8 +1,6 @@
 # The genetic algorithm as Jon, Popel and Bojar (2023) submitted it for English to Czech.
 # It scores tens of thousands of strings a sentence; `method: genetic` alone needs far fewer.
-# Give it your n-best lists: source=news.en 'candidates=[a.nbest, b.nbest]'
-source: source.en
-candidates: [sentence-model.nbest]
+# It needs your files: source=news.en 'candidates=[a.nbest, b.nbest]'
 lang: en-cs
 out: runs/cuni-ga
 

@@ -20,7 +20,7 @@ def length(sources, texts):
         (["a", "b"], [["x"]], {}, "candidates has 1 rows, but sources has 2"),
         (["a"], [["x", None]], {}, r"candidates\[0\]\[1\] must be a string, not NoneType"),
         (["a"], [["x"]], {"beam": 0}, "Bad beam 0"),
-        (["a"], [["x"]], {"method": "magic"}, "'rerank' or 'fusion'"),
+        (["a"], [["x"]], {"method": "magic"}, "'fusion' or 'genetic'"),
         (["a"], [["x"]], {"bean": 2}, "Unknown setting bean. Did you mean beam?"),
         (["a"], [["x"]], {"lang": "german"}, "such as en-de"),
         (["a"], [["x"]], {"metric": {"chrf": -1}}, "must be a number above 0"),

@@ -89,3 +89,8 @@ def test_documents_must_line_up(cli, write):
     write("documents", "11122")
     message = "whole has 3 lines, but documents has 2 documents"
     assert message in cli(f"{command} --documents documents").refusal()
+
+
+def test_a_list_cannot_be_scored_as_translations(cli, write):
+    outcome = cli("score source --translations", write("list", ["0 ||| a"] * 5))
+    assert "list, line 1: this is an n-best list" in outcome.refusal()

@@ -25,7 +25,6 @@ from fusion.pipeline import progress
         ("refine source.en --candidates a.de gone.de", "Cannot read gone.de: no such file."),
         ("refine gone.en --candidates a.de", "Cannot read gone.en: no such file."),
         ("refine source.en --candidates .", "Cannot read .: Is a directory."),
-        ("score source.en --translations nbest.de", "nbest.de, line 1: this is an n-best list"),
         ("refine source.en", "needs --candidates"),
         (
             "refine source.en --candidates a.de --metric kiwi",
@@ -45,7 +44,6 @@ def test_a_mistake_is_one_plain_message_and_nothing_is_written(
     cli, corpus, write, monkeypatch, command, message
 ):
     write("short.de", ["x"] * 99)
-    write("nbest.de", [f"{n} ||| text ||| -0.5" for n in range(100)])
     monkeypatch.delattr(MetricSpec, "load")
     assert message in cli(f"{command} --out run").refusal()
     assert not Path("run").exists()

@@ -16,7 +16,9 @@ def load(name, *overrides):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("jobs/*.yaml")), ids=lambda path: path.name)
 def test_every_shipped_recipe_is_valid_from_any_directory(path):
-    assert Path(load(str(path)).source).is_file()
+    own_files = ["source=$SOURCE"] * ("source:" not in path.read_text())
+    assert own_files or Path(load(str(path)).source).is_file()
+    assert load(str(path), *own_files).out
 
 
 @pytest.mark.parametrize(

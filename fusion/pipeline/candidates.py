@@ -21,9 +21,9 @@ class System(NamedTuple):
     """How many of its translations of whole documents could not be split."""
 
 
-def by_line(name: str, source: LineFile, may_repeat: bool) -> System:
+def by_line(file: LineFile, source: LineFile, may_repeat: bool) -> System:
     """With `may_repeat`, a plain file may hold N consecutive lines per source line."""
-    file, lines = LineFile(name), source.count
+    lines = source.count
     if nbest.is_n_best(file):
         return _n_best(file, lines, f"lines in {source.name}")
     # Stray blank lines at the end can make up a multiple by chance.
@@ -31,13 +31,13 @@ def by_line(name: str, source: LineFile, may_repeat: bool) -> System:
     size = file.count // lines if repeats else 1
     aligned(file, lines * size, source.length_in_words())
     if repeats:
-        log.info(f"Reading {name} as {size} consecutive candidates per source.")
+        log.info(f"Reading {file.name} as {size} consecutive candidates per source.")
     return System(file, size, lambda: batched(file, size, strict=True))
 
 
-def by_document(name: str, source: LineFile, documents: LineFile) -> System:
+def by_document(file: LineFile, source: LineFile, documents: LineFile) -> System:
     """Splits translations of whole documents. A run of equal lines in `documents` is one."""
-    file, count = LineFile(name), sum(1 for _ in groupby(documents, str.strip))
+    count = sum(1 for _ in groupby(documents, str.strip))
     if nbest.is_n_best(file):
         whole = _n_best(file, count, f"documents in {documents.name}")
     else:
@@ -60,8 +60,8 @@ def by_document(name: str, source: LineFile, documents: LineFile) -> System:
 
     if left_out := sum(count for _, _, count in split()):
         log.warning(
-            f"Left out {left_out:,} of the {file.count:,} document translations in {name}, which "
-            "do not have one sentence for each source line."
+            f"Left out {left_out:,} of the {file.count:,} document translations in {file.name}, "
+            "which do not have one sentence for each source line."
         )
     return System(file, whole.size, rows, left_out)
 

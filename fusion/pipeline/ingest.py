@@ -64,24 +64,26 @@ class LineInput:
     ) -> LineInput:
         """Files with exactly one translation of each line."""
         lines = LineFile(source)
-        systems = [by_line(name, lines, may_repeat=False) for name in translations]
-        for file in (system.file for system in systems if is_n_best(system.file)):
+        files = list(map(LineFile, translations))
+        for file in filter(is_n_best, files):
             raise FusionError(
                 f"{file.name}, line 1: this is an n-best list (`id ||| text`). Give a file with "
                 "one translation of each line."
             )
-        return cls(lines, systems, references)
+        return cls(lines, [by_line(file, lines, may_repeat=False) for file in files], references)
 
     @classmethod
     def of_candidates(cls, source: str, settings: Refine) -> LineInput:
         lines, documents = LineFile(source), None
         systems = [
-            by_line(name, lines, len(settings.candidates) == 1) for name in settings.candidates
+            by_line(LineFile(name), lines, len(settings.candidates) == 1)
+            for name in settings.candidates
         ]
         if settings.documents:
             documents = aligned(LineFile(settings.documents), lines.count, lines.length_in_words())
             systems += (
-                by_document(name, lines, documents) for name in settings.document_candidates
+                by_document(LineFile(name), lines, documents)
+                for name in settings.document_candidates
             )
         return cls(lines, systems, settings.references, settings.limit, documents)
 

@@ -34,6 +34,9 @@ def evolve(
     goes_on: Callable[[float], bool],
 ) -> Search[Choice]:
     """The best individual ever seen. `goes_on` is told its score at each generation."""
+    if not genome.vocabulary:
+        goes_on(best.score)
+        return best
     operators = (Aligned if settings.operators == "aligned" else Published)(genome, settings, rng)
     ranked = sorted(founders, key=_fitness, reverse=True)
     ranked = [founder._replace(genes=operators.lay_out(founder.genes)) for founder in ranked]
