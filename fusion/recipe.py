@@ -23,8 +23,13 @@ from fusion.search.genetic.settings import Evolution
 
 DEFAULT_METRIC = "cometkiwi"
 
-_LANGUAGE = r"([a-z]{2,3})(?:[_-](?:[a-z]{4}|\d{3})|_[a-z]{2})*"
-_LANGUAGE_PAIR = re.compile(f"{_LANGUAGE}[-_]{_LANGUAGE}", re.IGNORECASE)
+_SUBTAG = r"[_-](?:[a-z]{4}|\d{3})|_[a-z]{2}"
+# A region may follow a hyphen only where letter case tells it from a language, as in en-pt-BR.
+_LANGUAGES = (
+    rf"((?i:[a-z]{{2,3}}(?:{_SUBTAG})*))",
+    rf"([a-z]{{2,3}}(?:(?i:{_SUBTAG})|-[A-Z]{{2}})*)",
+)
+_LANGUAGE_PAIR = re.compile("|".join(f"{tag}[-_]{tag}" for tag in _LANGUAGES))
 
 
 def _as_list(value: object) -> object:
@@ -34,11 +39,25 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _bare(tag: str) -> str:
+    """A language's shortest code, which is the one that BLEU and the guards know."""
+    code = re.split("[-_]", tag.lower())[0]
+    if len(code) == 2:
+        return code
+    import langcodes
+
+    return langcodes.standardize_tag(code, macro=True).partition("-")[0]
+
+
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Files = Annotated[Names, Parameter(consume_multiple=True)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Tokenizer = Literal[
     "13a", "intl", "char", "none", "zh", "ja-mecab", "ko-mecab", "flores101", "flores200"
+]
+
+PromptName = Literal[
+    "few-shot", "chat", "plain", "alma", "tower", "tower-plus", "eurollm", "translategemma"
 ]
 
 _GENETIC = Parameter(group="Genetic algorithm")
@@ -69,10 +88,15 @@ class Settings(BaseModel):
         return self.model_copy(update={"lang": self.lang or lang})
 
     @property
+    def tags(self) -> tuple[str, ...]:
+        """The source and target languages as they were given, or nothing."""
+        pair = _LANGUAGE_PAIR.fullmatch(self.lang or "")
+        return tuple(filter(None, pair.groups())) if pair else ()
+
+    @property
     def languages(self) -> tuple[str, str] | None:
         """The source and target languages, without script or region."""
-        pair = _LANGUAGE_PAIR.fullmatch(self.lang or "")
-        return (pair[1].lower(), pair[2].lower()) if pair else None
+        return (_bare(self.tags[0]), _bare(self.tags[1])) if self.tags else None
 
     @property
     def target_language(self) -> str:
@@ -226,32 +250,6 @@ class Job(Referenced):
         ge=1,
         description="Run a pilot on this many rows, and project the whole job's hours.",
     )
-
-
-class Sampling(Seeded):
-    model: str | None = Field(
-        default=None, description="An encoder-decoder's Hugging Face id or folder."
-    )
-    n: Annotated[int, Parameter(name=["--n", "-n"])] = Field(
-        default=5, ge=1, description="How many candidates to sample per line."
-    )
-    temperature: float = Field(
-        default=0.5, gt=0, description="Higher gives more varied candidates."
-    )
-    epsilon: float = Field(
-        default=0.02, ge=0, lt=1, description="Never pick a less probable token."
-    )
-    prefix: str | None = Field(
-        default=None,
-        description="Text to put before each source. By default, the model's own for --lang.",
-    )
-
-
-class Sample(Job, Sampling):
-    pass
-
-
-class Refine(Job, Searching):
     candidates: Files = Field(default=[], description=_CANDIDATES)
     document_candidates: Files = Field(
         default=[], description="Files or n-best lists with a whole document on each line."
@@ -259,17 +257,107 @@ class Refine(Job, Searching):
     documents: str | None = Field(
         default=None, description="For those, a file that names each source line's document."
     )
-    metric: Names = Field(
-        default=[DEFAULT_METRIC],
-        min_length=1,
-        description="METRIC or METRIC=WEIGHT. Repeat it to search under a weighted sum.",
-    )
 
     @model_validator(mode="after")
     def _check_documents(self) -> Self:
         if bool(self.documents) != bool(self.document_candidates):
             raise ValueError("documents and document_candidates go together")
         return self
+
+
+class Sampling(Seeded):
+    model: Names = Field(
+        default=[], description="A model's Hugging Face id or folder. Repeat it to pool several."
+    )
+    n: Annotated[int, Parameter(name=["--n", "-n"])] = Field(
+        default=5, ge=1, description="How many candidates each model gives for a line."
+    )
+    strategy: Literal["greedy", "beam", "nucleus", "epsilon"] | None = Field(
+        default=None, description="By default, nucleus for an LLM and epsilon for other models."
+    )
+    temperature: float | None = Field(
+        default=None,
+        gt=0,
+        description="Higher gives more variety. By default, 0.6 for nucleus and 0.5 for epsilon.",
+    )
+    top_p: float | None = Field(
+        default=None, gt=0, le=1, description="The nucleus's share of probability: 0.9 by default."
+    )
+    epsilon: float | None = Field(
+        default=None, ge=0, lt=1, description="Never pick a less probable token: 0.02 by default."
+    )
+    baselines: Annotated[
+        list[Literal["greedy", "beam"]], BeforeValidator(_as_list), Parameter(consume_multiple=True)
+    ] = Field(default=[], description="Also keep these outputs of the first model, for evaluation.")
+    extra_tokens: int = Field(
+        default=0, ge=0, description="Raises each sample's token limit, as for a reasoning model."
+    )
+    prefix: str | None = Field(
+        default=None,
+        description="Text to put before an encoder-decoder's source. By default, its own.",
+    )
+    prompt: PromptName | None = Field(
+        default=None, description="An LLM's prompt. By default, what suits the model."
+    )
+    template: str | None = Field(
+        default=None,
+        description="Your own wording, with {source}, {source_language} and {target_language}.",
+    )
+    examples: Files = Field(
+        default=[],
+        max_length=2,
+        description="Pairs for a few-shot prompt: two aligned files, or one with tabs.",
+    )
+    shots: int = Field(default=8, ge=1, description="How many of the examples to use.")
+    backend: Literal["vllm", "transformers"] | None = Field(
+        default=None, description="By default, vLLM for an LLM on a GPU, if it is installed."
+    )
+    tensor_parallel: int = Field(default=1, ge=1, description="How many GPUs each vLLM engine has.")
+    engine: Names = Field(
+        default=[], description="KEY=VALUE for vLLM's engine, or for each request to an endpoint."
+    )
+    endpoint: str | None = Field(
+        default=None,
+        description="An OpenAI-compatible server's base URL. Its key is read from OPENAI_API_KEY.",
+    )
+    concurrency: int = Field(default=32, ge=1, description="The most requests open at an endpoint.")
+
+    @model_validator(mode="after")
+    def _check_engine(self) -> Self:
+        if self.endpoint and (
+            self.backend or not self.endpoint.startswith(("http://", "https://"))
+        ):
+            raise ValueError("endpoint takes a URL like http://localhost:8000/v1, and no backend")
+        self.engine_options  # noqa: B018
+        return self
+
+    @property
+    def engine_options(self) -> dict[str, Any]:
+        import yaml
+
+        try:
+            return {
+                key.replace("-", "_"): yaml.safe_load(value)
+                for key, value in (option.split("=", 1) for option in self.engine)
+            }
+        except yaml.YAMLError, ValueError:
+            raise ValueError("engine takes KEY=VALUE, such as max_model_len=4096") from None
+
+    def token_limit(self, source: str) -> int:
+        """For an LLM. Bytes count, since a translation may take several tokens a character."""
+        return 2 * len(source.encode()) + 32 + self.extra_tokens
+
+
+class Sample(Job, Sampling):
+    pass
+
+
+class Refine(Job, Searching):
+    metric: Names = Field(
+        default=[DEFAULT_METRIC],
+        min_length=1,
+        description="METRIC or METRIC=WEIGHT. Repeat it to search under a weighted sum.",
+    )
 
 
 class Measuring(Scoring):
@@ -303,12 +391,6 @@ class Recipe(Refine, Sample):
     @classmethod
     def _read_switch(cls, value: object) -> object:
         return {"true": {}, "false": False}.get(str(value).lower(), value)
-
-    @model_validator(mode="after")
-    def _check_pools(self) -> Self:
-        if self.model and (self.candidates or self.document_candidates):
-            raise ValueError("give a model to sample from or files of candidates, not both")
-        return self
 
     @property
     def evaluation(self) -> Evaluate | None:

@@ -5,7 +5,6 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -13,6 +12,7 @@ from conftest import ROOT, need
 
 import fusion
 from fusion.pipeline.actor_plan import plan_actors
+from fusion.pipeline.stages import Needs
 from fusion.recipe import Execution
 
 FUSION = [sys.executable, "-m", "fusion"]
@@ -20,8 +20,9 @@ H100 = {"accelerator_type:H100": 1}
 
 
 def plan_for(nodes, settings, uses_model=True, host_bound=True):
-    stage = SimpleNamespace(uses_model=uses_model, host_bound=host_bound)
-    return plan_actors(nodes, Execution(ray=True, **settings), stage, shards=8)
+    return plan_actors(
+        nodes, Execution(ray=True, **settings), Needs(uses_model, host_bound), shards=8
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,6 +45,13 @@ def plan_for(nodes, settings, uses_model=True, host_bound=True):
 )
 def test_actors_fit_the_cluster(nodes, settings, uses_model, plan):
     assert plan_for(nodes, settings, uses_model) == plan
+
+
+def test_an_engine_has_whole_gpus_on_one_node():
+    nodes, settings = [{"GPU": 8}, {"GPU": 6}], Execution(ray=True, workers=16)
+    assert plan_actors(nodes, settings, Needs(whole_gpus=4), shards=8) == (3, 0, 4)
+    with pytest.raises(fusion.FusionError, match="needs 16 GPUs on one node"):
+        plan_actors(nodes, settings, Needs(whole_gpus=16), shards=8)
 
 
 def test_a_stage_that_keeps_a_gpu_busy_has_it_alone():

@@ -1,10 +1,10 @@
 """How many actors a cluster's nodes can hold, and what each gets."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fusion.errors import FusionError
-from fusion.pipeline.stages import Stage
+from fusion.pipeline.stages import Needs
 from fusion.recipe import Execution
 
 Node = dict[str, float]
@@ -25,13 +25,25 @@ class ActorPlan(NamedTuple):
     gpus: float
 
 
-def plan_actors(
-    nodes: list[Node], settings: Execution, stage: Stage[Any, Any], shards: int
-) -> ActorPlan:
+def plan_actors(nodes: list[Node], settings: Execution, needs: Needs, shards: int) -> ActorPlan:
     with_gpus = [node for node in nodes if node.get("GPU")]
-    if stage.uses_model and settings.device != "cpu" and (with_gpus or settings.device == "cuda"):
-        return _on_gpus(with_gpus, settings.workers, stage.host_bound, shards)
-    return _on_cpus(nodes, settings.workers, stage.uses_model, shards)
+    if needs.model and settings.device != "cpu" and (with_gpus or settings.device == "cuda"):
+        if needs.whole_gpus and with_gpus:
+            return _on_whole_gpus(with_gpus, settings.workers, needs.whole_gpus, shards)
+        return _on_gpus(with_gpus, settings.workers, needs.host_bound, shards)
+    return _on_cpus(
+        nodes, settings.workers or (1 if needs.one_actor else None), needs.model, shards
+    )
+
+
+def _on_whole_gpus(nodes: list[Node], workers: int | None, each: int, shards: int) -> ActorPlan:
+    if not (room := sum(int(node["GPU"]) // each for node in nodes)):
+        most = max(int(node["GPU"]) for node in nodes)
+        raise FusionError(
+            f"An engine needs {each} GPUs on one node, and the Ray cluster has {most}."
+        )
+    # A recipe's workers may be more than this, since scoring actors can share a GPU.
+    return ActorPlan(min(workers or room, room, shards), 0, each)
 
 
 def _on_gpus(nodes: list[Node], workers: int | None, host_bound: bool, shards: int) -> ActorPlan:

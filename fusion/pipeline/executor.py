@@ -1,6 +1,8 @@
 """Runs a stage over shards, in this process or on Ray."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from fusion.pipeline.progress import show_progress
 from fusion.pipeline.stages import Stage
@@ -18,7 +20,11 @@ def execute[In, Out](
         with show_progress(action, rows) as progress:
             yield from ray_executor.run(stage, shards, settings, progress)
     else:
-        work = stage.load()
-        with show_progress(action, rows) as progress:
-            for shard in shards:
-                yield work(shard, progress)
+        # The threads end last, since unloading is what stops their work after an error.
+        with (
+            ThreadPoolExecutor(2) as threads,
+            stage.load() as work,
+            show_progress(action, rows) as progress,
+        ):
+            each = partial(threads.map, buffersize=2) if stage.needs.overlap else map
+            yield from each(lambda shard: work(shard, progress), shards)

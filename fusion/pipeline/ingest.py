@@ -12,7 +12,7 @@ from fusion.formats.nbest import is_n_best
 from fusion.pipeline.candidates import System, by_document, by_line
 from fusion.pipeline.run_folder import Part, Record, RunFolder
 from fusion.pipeline.shards import cut_into_shards, shard_count
-from fusion.recipe import Refine
+from fusion.recipe import Job
 
 
 class Input(Protocol):
@@ -73,7 +73,7 @@ class LineInput:
         return cls(lines, [by_line(file, lines, may_repeat=False) for file in files], references)
 
     @classmethod
-    def of_candidates(cls, source: str, settings: Refine) -> LineInput:
+    def of_candidates(cls, source: str, settings: Job) -> LineInput:
         lines, documents = LineFile(source), None
         systems = [
             by_line(LineFile(name), lines, len(settings.candidates) == 1)

@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import pairwise
 
 from fusion.errors import FusionError
-from fusion.formats.lines import LineFile, encode_lines
+from fusion.formats.lines import encode_lines
 from fusion.pipeline.executor import execute
 from fusion.pipeline.ingest import Input, LineInput, RunInput, ingest, is_run
 from fusion.pipeline.run_evaluation import evaluate_run, metrics_for
 from fusion.pipeline.run_folder import Record, RunFolder
-from fusion.pipeline.stages import Committing, RefineStage, SampleStage, Summary
+from fusion.pipeline.sample_stage import SampleStage
+from fusion.pipeline.stages import Committing, RefineStage, Summary
 from fusion.recipe import Job, Recipe, Refine, Sample
 
 log = logging.getLogger(__name__)
@@ -17,10 +19,10 @@ log = logging.getLogger(__name__)
 
 def sample(source: str, settings: Sample) -> None:
     run = _out(settings)
-    given = LineInput(LineFile(source), [], settings.references, settings.limit)
-    stage = SampleStage.find(settings, run.revisions())
-    run.claim({**given.records(), "sample": stage.record()}, settings.lang)
-    _sample(given, stage, run)
+    given = LineInput.of_candidates(source, settings)
+    stages = SampleStage.find_all(settings, run.revisions())
+    run.claim({**given.records(), "sample": _sample_record(stages)}, settings.lang)
+    _sample(given, stages, run)
 
 
 def refine(source: str, settings: Refine) -> Iterator[bytes]:
@@ -49,7 +51,7 @@ def run_recipe(recipe: Recipe) -> tuple[RunFolder, Record | None]:
     run = _out(recipe)
     revisions = run.revisions()
     if recipe.model:
-        given: Input = LineInput(LineFile(recipe.source), [], recipe.references, recipe.limit)
+        given: Input = LineInput.of_candidates(recipe.source, recipe)
     else:
         given = _pools(recipe.source, recipe)
     recipe = recipe.defaulting_to(given.lang)
@@ -58,8 +60,8 @@ def run_recipe(recipe: Recipe) -> tuple[RunFolder, Record | None]:
     if evaluating := recipe.evaluation:
         metrics_for(evaluating, bool(records["input"]["references"]))
     if recipe.model:
-        sampling = SampleStage.find(recipe, revisions)
-        run.claim({**records, "sample": sampling.record()}, recipe.lang)
+        sampling = SampleStage.find_all(recipe, revisions)
+        run.claim({**records, "sample": _sample_record(sampling)}, recipe.lang)
         _sample(given, sampling, run)
     else:
         run.claim(records, recipe.lang)
@@ -85,9 +87,17 @@ def _pools(source: str, settings: Refine) -> Input:
     return LineInput.of_candidates(source, settings)
 
 
-def _sample(given: Input, stage: SampleStage, run: RunFolder) -> None:
+def _sample_record(stages: list[SampleStage]) -> Record:
+    first, *others = (stage.record() for stage in stages)
+    return {**first, "more_models": {str(n): one for n, one in enumerate(others, start=2)} or None}
+
+
+def _sample(given: Input, stages: list[SampleStage], run: RunFolder) -> None:
+    """The models take turns, so that each has the GPUs to itself."""
     ingest(given, run, "sources")
-    _finish("Sampling", Committing(stage, run, "sources", "pools"), given, stage.settings)
+    parts = ["sources", *(f"partial/{n}" for n in range(1, len(stages))), "pools"]
+    for stage, (reads, writes) in zip(stages, pairwise(parts), strict=True):
+        _finish("Sampling", Committing(stage, run, reads, writes), given, stage.settings)
     log.info("The pools are in %s.", run.name)
 
 

@@ -2,7 +2,8 @@
 
 import logging
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from fusion.metrics.registry import MetricSpec
 from fusion.pipeline.executor import execute
 from fusion.pipeline.ingest import LineInput, is_run
 from fusion.pipeline.run_folder import Record, RunFolder
+from fusion.pipeline.stages import Needs, Work
 from fusion.recipe import DEFAULT_METRIC, Evaluate, Measuring, Score
 
 DEFAULT_METRICS = ["bleu", "chrf"]
@@ -40,15 +42,15 @@ def _references(table: pa.Table) -> list[list[str]] | None:
 class _MetricStage:
     specs: Sequence[MetricSpec]
     settings: Measuring
-    host_bound = False
 
     @property
-    def uses_model(self) -> bool:
-        return any(spec.model for spec in self.specs)
+    def needs(self) -> Needs:
+        return Needs(any(spec.model for spec in self.specs))
 
 
 class ScoreStage(_MetricStage):
-    def load(self) -> Callable[[pa.Table, Progress], list[tuple[Scored, str]]]:
+    @contextmanager
+    def load(self) -> Iterator[Work[pa.Table, list[tuple[Scored, str]]]]:
         metrics = [spec.load(self.settings) for spec in self.specs]
 
         def score(table: pa.Table, progress: Progress) -> list[tuple[Scored, str]]:
@@ -64,13 +66,14 @@ class ScoreStage(_MetricStage):
             progress(table.num_rows)
             return columns
 
-        return score
+        yield score
 
 
 class TallyStage(_MetricStage):
     """Treats the nth candidate of every row as the nth system."""
 
-    def load(self) -> Callable[[pa.Table, Progress], Parts]:
+    @contextmanager
+    def load(self) -> Iterator[Work[pa.Table, Parts]]:
         metrics = [spec.load(self.settings) for spec in self.specs]
 
         def tally(table: pa.Table, progress: Progress) -> Parts:
@@ -80,7 +83,7 @@ class TallyStage(_MetricStage):
             progress(table.num_rows)
             return [[parts[system] for parts in by_metric] for system in range(len(systems))]
 
-        return tally
+        yield tally
 
     def systems(self, objectives: Mapping[str, list[Record]], shards: Sequence[Parts]) -> Record:
         """Each system's corpus scores, given the objective that each was searched under."""

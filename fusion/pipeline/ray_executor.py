@@ -2,8 +2,9 @@
 
 import logging
 import pickle
+import threading
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from contextlib import ExitStack
 from typing import Any
 
 import ray
@@ -21,20 +22,27 @@ log = logging.getLogger(__name__)
 class _Actor:
     def __init__(self, stage: Stage[Any, Any], threads: int) -> None:
         self._stage, self._threads = stage, threads
+        self._work: Any = None
+        self._loading, self._loaded = threading.Lock(), ExitStack()
 
-    @cached_property
-    def _work(self) -> Any:
+    def __del__(self) -> None:
+        self._loaded.close()
+
+    def _load(self) -> Any:
         # Loaded with the first shard, because an error in a constructor reaches the user mangled.
-        if self._stage.uses_model and self._threads:
-            import torch
+        with self._loading:
+            if not self._work:
+                if self._stage.needs.model and self._threads:
+                    import torch
 
-            torch.set_num_threads(self._threads)
-        return self._stage.load()
+                    torch.set_num_threads(self._threads)
+                self._work = self._loaded.enter_context(self._stage.load())
+        return self._work
 
     def __call__(self, task: dict[str, Any]) -> dict[str, Any]:
         counts: list[int] = []
         try:
-            output = self._work(pickle.loads(task["shard"]), counts.append)
+            output = self._load()(pickle.loads(task["shard"]), counts.append)
         except FusionError as error:
             output = error
         return {"index": task["index"], "rows": sum(counts), "output": pickle.dumps(output)}
@@ -45,15 +53,21 @@ def run[In, Out](
 ) -> Iterator[Out]:
     tasks = [{"index": index, "shard": pickle.dumps(shard)} for index, shard in enumerate(shards)]
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    plan = plan_actors(nodes, settings, stage, len(tasks))
+    plan = plan_actors(nodes, settings, stage.needs, len(tasks))
     each = f"{plan.gpus:.2g} GPU" if plan.gpus else f"{plan.cpus} CPU core(s)"
     log.info("Running %d shard(s) on %d actor(s), each with %s.", len(tasks), plan.actors, each)
     _configure(ray.data.DataContext.get_current())
+    in_hand = 2 if stage.needs.overlap and len(tasks) > plan.actors else 1
     outputs = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map(
         _Actor,
         fn_constructor_args=(stage, plan.cpus),
         # A shard queued behind a busy actor could not go to one that is free.
-        compute=ray.data.ActorPoolStrategy(size=plan.actors, max_tasks_in_flight_per_actor=1),
+        compute=ray.data.ActorPoolStrategy(
+            size=plan.actors,
+            max_tasks_in_flight_per_actor=in_hand,
+            max_concurrent_calls_per_actor=in_hand,
+            enable_true_multi_threading=True,
+        ),
         num_cpus=plan.cpus,
         num_gpus=plan.gpus,
     )

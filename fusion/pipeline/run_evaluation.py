@@ -1,7 +1,9 @@
 """Evaluates a run's translations beside their bases, and writes metrics.json."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -22,7 +24,7 @@ from fusion.pipeline.measuring import (
 )
 from fusion.pipeline.run_folder import Record, RunFolder
 from fusion.pipeline.shards import cost_of, make_table
-from fusion.pipeline.stages import Summary
+from fusion.pipeline.stages import Needs, Summary, Work
 from fusion.recipe import Evaluate
 
 _SCORE_COLUMNS = {"translation": "score", "base": "base_score"}
@@ -47,35 +49,37 @@ class _Measured(NamedTuple):
 class _RunStage:
     tally: TallyStage
     run: RunFolder
-    host_bound = False
+    baselines: list[str]
 
     @property
-    def uses_model(self) -> bool:
-        return self.tally.uses_model
+    def needs(self) -> Needs:
+        return self.tally.needs
 
-    def load(self) -> Callable[[Shard, Progress], _Measured]:
-        tally = self.tally.load()
+    @contextmanager
+    def load(self) -> Iterator[Work[Shard, _Measured]]:
+        with self.tally.load() as tally:
+            yield partial(self._measure, tally)
 
-        def measure(shard: Shard, progress: Progress) -> _Measured:
-            number, references = shard
-            pools, results = (self.run.read_shard(part, number) for part in ("pools", "results"))
-            systems = zip(*(results[name].to_pylist() for name in _SCORE_COLUMNS), strict=True)
-            columns = {"source": results["source"].to_pylist(), "candidates": list(systems)}
-            if references or "references" in pools.column_names:
-                columns["references"] = references or pools["references"].to_pylist()
-            scores = {
-                name: results[c].drop_null().to_pylist() for name, c in _SCORE_COLUMNS.items()
-            }
-            return _Measured(
-                tally(make_table(columns), progress),
-                Summary.of(pools),
-                Summary.of(results),
-                {name: sum(column) for name, column in scores.items()},
-                len(scores["base"]),
-                cost_of(results)["signature"],
-            )
-
-        return measure
+    def _measure(self, tally: Work[pa.Table, Parts], shard: Shard, progress: Progress) -> _Measured:
+        number, references = shard
+        pools, results = (self.run.read_shard(part, number) for part in ("pools", "results"))
+        texts = [
+            *(results[name] for name in _SCORE_COLUMNS),
+            *(pools[name] for name in self.baselines),
+        ]
+        systems = zip(*(column.to_pylist() for column in texts), strict=True)
+        columns = {"source": results["source"].to_pylist(), "candidates": list(systems)}
+        if references or "references" in pools.column_names:
+            columns["references"] = references or pools["references"].to_pylist()
+        scores = {name: results[c].drop_null().to_pylist() for name, c in _SCORE_COLUMNS.items()}
+        return _Measured(
+            tally(make_table(columns), progress),
+            Summary.of(pools),
+            Summary.of(results),
+            {name: sum(column) for name, column in scores.items()},
+            len(scores["base"]),
+            cost_of(results)["signature"],
+        )
 
 
 def metrics_for(settings: Evaluate, has_references: bool) -> list[MetricSpec]:
@@ -112,11 +116,13 @@ def evaluate_run(run: RunFolder, settings: Evaluate) -> Record:
         return earlier
 
     stage = TallyStage(specs, settings)
-    if not stage.uses_model and rows < _ROWS_WORTH_ACTORS:
+    if not stage.needs.model and rows < _ROWS_WORTH_ACTORS:
         settings = settings.model_copy(update={"ray": False})
     shards = _shards(run, references)
-    measured = list(execute(_RunStage(stage, run), shards, settings, "Evaluating", rows))
+    baselines = (manifest.get("sample", {}).get("baselines") or "").split()
+    measured = list(execute(_RunStage(stage, run, baselines), shards, settings, "Evaluating", rows))
     objectives = dict.fromkeys(_SCORE_COLUMNS, manifest["refine"]["objective"])
+    objectives |= {name: [] for name in baselines}
     systems = stage.systems(objectives, [shard.parts for shard in measured])
     refining = sum((shard.refining for shard in measured), Summary())
     evaluation = {
@@ -146,7 +152,8 @@ def _shards(run: RunFolder, references: Sequence[LineFile]) -> Iterator[Shard]:
 
 
 def _objective(system: str, measured: Sequence[_Measured]) -> Record:
-    rows = sum(shard.scored_rows for shard in measured)
+    # No search scored a baseline.
+    rows = sum(shard.scored_rows for shard in measured) if system in _SCORE_COLUMNS else 0
     return {
         "score": sum(shard.objective_sums[system] for shard in measured) / rows if rows else None,
         "signature": "; ".join(sorted({shard.signature for shard in measured})),

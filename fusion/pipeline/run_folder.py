@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,15 +13,16 @@ from fusion.pipeline import shards
 
 FORMAT_VERSION = 1
 
-Part = Literal["sources", "pools", "results"]
+Part = str
+"""A folder of shards: sources, pools, results, or partial/N for the pools of the first N models."""
 Record = dict[str, Any]
 
 _SUMMARIES = {"translations.txt", "metrics.json"}
-_OUR_ENTRIES = {"sources", "pools", "results", *_SUMMARIES}
+_OUR_ENTRIES = {"sources", "partial", "pools", "results", *_SUMMARIES}
 
 _DECIDED_BY: dict[str, tuple[Part, ...]] = {
     "input": ("sources", "pools", "results"),
-    "sample": ("pools", "results"),
+    "sample": ("partial/1", "pools", "results"),
     "refine": ("results",),
 }
 """The shards whose content follows from each section of run.json."""
@@ -66,8 +67,9 @@ class RunFolder:
             term["metric"]: term["revision"]
             for term in manifest.get("refine", {}).get("objective", [])
         }
-        if "sample" in manifest:
-            pins[manifest["sample"]["model"]] = manifest["sample"]["revision"]
+        if first := manifest.get("sample"):
+            for sample in first, *(first.get("more_models") or {}).values():
+                pins[sample["model"]] = sample["revision"]
         return pins
 
     def claim(self, records: Mapping[str, Record], lang: str | None) -> None:

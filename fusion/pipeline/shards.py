@@ -19,6 +19,8 @@ COLUMN_TYPES = {
     "systems": _TEXTS,
     "cut_off": pa.list_(pa.bool_()),
     "references": _TEXTS,
+    "greedy": pa.string(),
+    "beam": pa.string(),
     "translation": pa.string(),
     "score": pa.float64(),
     "base": pa.string(),

@@ -2,80 +2,45 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from fusion.errors import FusionError
 from fusion.formats.lexicon import read_lexicon
 from fusion.metrics.base import Progress
 from fusion.metrics.objective import Objective, check_weight
 from fusion.metrics.registry import MetricSpec
 from fusion.pipeline.run_folder import Part, Record, RunFolder
-from fusion.pipeline.shards import COLUMN_TYPES, cost_of, make_table, with_cost
-from fusion.recipe import Refine, Sample
-from fusion.sampling.model import Translator
+from fusion.pipeline.shards import cost_of, make_table, with_cost
+from fusion.recipe import Refine
 from fusion.search.refiner import Refiner
 from fusion.search.rows import Pool, Result
+
+type Work[In, Out] = Callable[[In, Progress], Out]
+
+
+class Needs(NamedTuple):
+    model: bool = True
+    host_bound: bool = False
+    """One process is too slow to keep a fast GPU busy."""
+    whole_gpus: int = 0
+    """How many GPUs a worker must have to itself, if it is on GPUs."""
+    overlap: bool = False
+    """A worker should have its next shard in hand before it ends one."""
+    one_actor: bool = False
+    """One worker is enough, unless the user asks for more."""
 
 
 class Stage[In, Out](Protocol):
     @property
-    def uses_model(self) -> bool: ...
+    def needs(self) -> Needs: ...
 
-    @property
-    def host_bound(self) -> bool:
-        """Whether one process is too slow to keep a fast GPU busy."""
-
-    def load(self) -> Callable[[In, Progress], Out]:
-        """Loads the models, once per worker, and returns the function of a shard."""
-
-
-@dataclass
-class SampleStage:
-    settings: Sample
-    translator: Translator
-    uses_model = True
-    host_bound = False
-
-    @classmethod
-    def find(cls, settings: Sample, revisions: dict[str, str]) -> SampleStage:
-        if not settings.model:
-            raise FusionError("Sampling needs --model.")
-        found = Translator.find(settings.model, settings.languages, settings.prefix, revisions)
-        return cls(settings, found)
-
-    def record(self) -> Record:
-        model = self.translator.model
-        return {
-            "model": model.label,
-            "revision": model.revision,
-            "prefix": self.translator.prefix,
-            **self.settings.model_dump(include={"n", "temperature", "epsilon", "seed"}),
-        }
-
-    def load(self) -> Callable[[pa.Table, Progress], pa.Table]:
-        from fusion.sampling.seq2seq import Seq2SeqSampler
-
-        sampler = Seq2SeqSampler(self.translator, self.settings)
-
-        def sample(sources: pa.Table, progress: Progress) -> pa.Table:
-            start = time.perf_counter()
-            pools = sampler.sample(
-                sources["id"].to_pylist(), sources["source"].to_pylist(), progress
-            )
-            columns: dict[str, list[Any]] = {
-                "candidates": [[candidate.text for candidate in pool] for pool in pools],
-                "systems": [[self.translator.model.label] * len(pool) for pool in pools],
-                "cut_off": [[candidate.cut_off for candidate in pool] for pool in pools],
-            }
-            for place, (name, column) in enumerate(columns.items(), start=2):
-                sources = sources.add_column(place, name, pa.array(column, COLUMN_TYPES[name]))
-            return with_cost(sources, time.perf_counter() - start, sampler.signature)
-
-        return sample
+    def load(self) -> AbstractContextManager[Work[In, Out]]:
+        """Loads the models, once per worker, and gives the function of a shard."""
 
 
 @dataclass
@@ -91,12 +56,8 @@ class RefineStage:
         return cls(settings, [(MetricSpec.find(n, revisions), w) for n, w in weighted], refiner)
 
     @property
-    def uses_model(self) -> bool:
-        return any(spec.model for spec, _ in self.terms)
-
-    @property
-    def host_bound(self) -> bool:
-        return self.refiner.edits
+    def needs(self) -> Needs:
+        return Needs(any(spec.model for spec, _ in self.terms), host_bound=self.refiner.edits)
 
     def record(self) -> Record:
         """The settings that affect the result, and no others."""
@@ -118,7 +79,7 @@ class RefineStage:
             "budget": settings.budget if self.refiner.edits else None,
             "guards": settings.guards,
             "objective": objective,
-            "precision": settings.precision if self.uses_model else None,
+            "precision": settings.precision if self.needs.model else None,
             "target_language": settings.target_language if uses_language else None,
             "tokenize": settings.tokenize if uses_bleu else None,
             # None is what a run that predates a setting has for it.
@@ -135,7 +96,8 @@ class RefineStage:
             "lexicon": self.refiner.lexicon.fingerprint,
         }
 
-    def load(self) -> Callable[[pa.Table, Progress], pa.Table]:
+    @contextmanager
+    def load(self) -> Iterator[Work[pa.Table, pa.Table]]:
         settings = self.settings
         objective = Objective.of(
             [(spec.load(settings), weight) for spec, weight in self.terms], settings
@@ -152,7 +114,7 @@ class RefineStage:
             refined = make_table({name: [getattr(row, name) for row in results] for name in names})
             return with_cost(refined, time.perf_counter() - start, objective.signature)
 
-        return refine
+        yield refine
 
 
 def _name_and_weight(term: str) -> tuple[str, float]:
@@ -198,24 +160,20 @@ class Committing:
     writes: Part
 
     @property
-    def uses_model(self) -> bool:
-        return self.stage.uses_model
+    def needs(self) -> Needs:
+        return self.stage.needs
 
-    @property
-    def host_bound(self) -> bool:
-        return self.stage.host_bound
+    @contextmanager
+    def load(self) -> Iterator[Work[int, Summary]]:
+        with self.stage.load() as work:
+            yield partial(self._commit, work)
 
-    def load(self) -> Callable[[int, Progress], Summary]:
-        work = self.stage.load()
-
-        def commit(shard: int, progress: Progress) -> Summary:
-            # Ray runs a task again if its actor dies, which may be just after the commit.
-            if self.run.has_shard(self.writes, shard):
-                table = self.run.read_shard(self.writes, shard)
-                progress(table.num_rows)
-            else:
-                table = work(self.run.read_shard(self.reads, shard), progress)
-                self.run.commit_shard(self.writes, shard, table)
-            return Summary.of(table)
-
-        return commit
+    def _commit(self, work: Work[pa.Table, pa.Table], shard: int, progress: Progress) -> Summary:
+        # Ray runs a task again if its actor dies, which may be just after the commit.
+        if self.run.has_shard(self.writes, shard):
+            table = self.run.read_shard(self.writes, shard)
+            progress(table.num_rows)
+        else:
+            table = work(self.run.read_shard(self.reads, shard), progress)
+            self.run.commit_shard(self.writes, shard, table)
+        return Summary.of(table)
