@@ -16,7 +16,8 @@ def check(folder: Path) -> list[float]:
     with (folder / "official-scores.tsv").open() as file:
         official = list(csv.DictReader(file, delimiter="\t"))
     references = {path.stem[3:]: [path] for path in sorted(folder.glob("ref*"))}
-    references["all"] = sorted(folder.glob("ref*"))
+    # Where two references tie under chrF the first counts, and the organisers put B first.
+    references["all"] = sorted(folder.glob("ref*"), reverse=True)
     command = [sys.executable, "-m", "fusion", "evaluate", next(folder.glob("source.*")), "--json"]
     command += ["--lang", official[0]["pair"], "--translations", *folder.glob("systems/*")]
     ours = {

@@ -145,9 +145,10 @@ class Vllm:
             task.future.set_result(stop.value)
             return
         task.outputs = {str(next(self._numbers)): None for _ in asked}
-        for name, (ids, parameters) in zip(task.outputs, asked, strict=True):
+        prompts = self._engine.renderer.render_cmpl([{"prompt_token_ids": ids} for ids, _ in asked])
+        for name, prompt, (_, parameters) in zip(task.outputs, prompts, asked, strict=True):
             self._running[name] = task
-            self._engine.add_request(name, {"prompt_token_ids": ids}, parameters)
+            self._engine.add_request(name, prompt, parameters)
 
     def _search(self, request: Request, ids: list[int], strategy: Strategy) -> _Search:
         room = self._engine.model_config.max_model_len - len(ids)
