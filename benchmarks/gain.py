@@ -35,7 +35,7 @@ class Remembering(Metric):
     """Scores a pair once however many searches ask for it. Each search still counts its call."""
 
     def __init__(self, metric: Metric) -> None:
-        self.metric, self.known = metric, {}
+        self.metric, self.known, self.asked = metric, {}, 0
         self.name, self.noise, self.utility = metric.name, metric.noise, metric.utility
         self.batch_size = metric.batch_size
 
@@ -45,6 +45,7 @@ class Remembering(Metric):
 
     def steps(self, sentences: Sequence[Sentence], translations: Sequence[str]) -> Steps:
         rows = list(zip(sentences, translations, strict=True))
+        self.asked += len(rows)
         keys = [(sentence.source, text) for sentence, text in rows]
         if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in self.known}:
             scores = yield from self.metric.steps(*zip(*new.values(), strict=True))

@@ -53,17 +53,21 @@ def compare(folder: Path, objective: str, axes: Axes) -> None:
     shared = {"metric": {load(name): 1 for name in names.split("+")}, "history": True}
     curves = {}
     for name, settings in SEARCHES.items():
+        neural = [metric for metric in shared["metric"] if not metric.needs_references]
+        for metric in neural:
+            metric.asked = 0
         results = fusion.refine(sources, candidates, lang=folder.suffix[1:], **shared, **settings)
         calls, gains = curves[name] = curve(results)
         axes.plot(calls, gains, "-" if len(calls) > 1 else "o", label=name)
+        asked = sum(metric.asked for metric in neural) / len(pools)
         texts = [row.translation for row in results]
         new = statistics.mean(t not in own for t, own in zip(texts, candidates, strict=True))
         bleu, chrf = (
             m.corpus_score(texts, references).score for m in (sacrebleu.BLEU(), sacrebleu.CHRF())
         )
         print(
-            f"| {names}, {count} | {name} | {calls[-1]:,.0f} | {gains[-1]:.4f} | {new:.0%} "
-            f"| {bleu:.1f} | {chrf:.1f} |",
+            f"| {names}, {count} | {name} | {calls[-1]:,.0f} | {asked:,.0f} "
+            f"| {abs(gains[-1]):.4f} | {new:.0%} | {bleu:.1f} | {chrf:.1f} |",
             flush=True,
         )
     (calls, gains), (paper_calls, paper_gains) = curves["default"], curves["paper"]
@@ -82,8 +86,8 @@ if __name__ == "__main__":
     (grid,) = figure.subplots(1, len(arguments.objectives), squeeze=False)
     grid[0].set_ylabel("Gain in fitness over reranking")
     print(
-        "| Objective, sentences | Search | Calls | Gain | New strings | BLEU | chrF |",
-        "|---" * 7 + "|",
+        "| Objective, sentences | Search | Calls | Neural | Gain | New strings | BLEU | chrF |",
+        "|---" * 8 + "|",
         sep="\n",
     )
     for objective, axes in zip(arguments.objectives, grid, strict=True):

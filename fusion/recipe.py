@@ -172,6 +172,11 @@ class Evolving(Seeded):
     deletion_rate: Rate = Field(
         default=Evolution.deletion_rate, description="How often words are deleted."
     )
+    screen: Rate = Field(
+        default=Evolution.screen,
+        description="Spare the other metrics a child that they would have to favour by this much "
+        "to make up its loss on BLEU and chrF. 0 spares none.",
+    )
     from_fusion: Annotated[bool, _GENETIC, Parameter(negative="--no-from-fusion")] = Field(
         default=Evolution.from_fusion, description="Add fusion's result to the first generation."
     )

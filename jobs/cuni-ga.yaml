@@ -21,5 +21,6 @@ insertion_rate: 0.1
 deletion_rate: 0.1
 elite: 0
 patience: 0
+screen: 0
 from_fusion: false
 guards: false

@@ -214,3 +214,16 @@ def test_the_papers_recipe_runs(cli, corpus):
     overrides += "metric=[bleu,chrf] generations=2 limit=3 ray=false out=run"
     assert cli("run", ROOT / "jobs/cuni-ga.yaml", *overrides.split()).status == 0
     assert json.loads(Path("run/run.json").read_text())["refine"]["genetic"]["population"] == 1400
+
+
+def test_a_dear_metric_is_spared_what_a_cheap_one_rules_out():
+    pool = [" ".join(text.split()[:7]) for text in make_pools(1)[0].candidates]
+    asked, dear = {}, closeness_to(pool[0][5:])
+    for screen in 0, 0.03:
+        asked[screen], metric = spying(dear)
+        result = evolve(pool, {metric: 1, "chrf": 1}, screen=screen)
+        chrf = (
+            sum(fusion.load_metric("chrf").score(["s"] * 5, [result.translation] * 5, pool)) / 500
+        )
+        assert result.score == pytest.approx(dear(["s"], [result.translation])[0] + chrf)
+    assert len(asked[0.03]) < len(asked[0]) / 2

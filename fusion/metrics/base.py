@@ -34,6 +34,7 @@ class Metric(ABC):
     can_aggregate = False
     """Whether `compare` can stand one average reference in for a whole pool."""
     reads_any_length = False
+    is_cheap = False
     scale = 0.0, 1.0
     """The scores that are 0 and 1 in an objective."""
     batch_size = 1024

@@ -88,7 +88,7 @@ class _View(NamedTuple):
 
 
 class _NgramMetric(Lexical):
-    can_aggregate = True
+    can_aggregate = is_cheap = True
     _views: list[_View]
 
     @abstractmethod

@@ -26,6 +26,8 @@ class Sentence:
     too_long: dict[str, float] = field(default_factory=dict)
     """The translations that a model read only in part, and how many times too long each was."""
     windowed: bool = False
+    may_screen: bool = False
+    """Whether the search can do without the exact score of a hopeless hypothesis."""
 
     def note_overflow(self, translation: str, factor: float) -> None:
         self.too_long[translation] = max(factor, self.too_long.get(translation, 0))

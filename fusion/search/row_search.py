@@ -192,6 +192,7 @@ class RowSearch:
             note(score)
             return len(scores) < budget
 
+        sentence.may_screen = True
         rng = Random(f"{settings.seed} {self._pool.id}")
         return (yield from evolve(genome, founders, best, evolution, rng, self._noise, goes_on))
 

@@ -16,4 +16,5 @@ class Evolution:
     mutation_rate: float = 0.8
     insertion_rate: float = 0.03
     deletion_rate: float = 0.03
+    screen: float = 0.03
     from_fusion: bool = True
