@@ -1,4 +1,4 @@
-"""The algorithm's settings and their defaults. `fusion.recipe.Evolving` describes each."""
+"""The algorithm's settings and their defaults. `fusion.recipe.searching` describes each."""
 
 from dataclasses import dataclass
 from typing import Literal
