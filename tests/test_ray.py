@@ -116,13 +116,15 @@ def test_the_address_that_a_killed_cluster_left_behind_is_passed_over(isolated, 
 
 
 PROBE = """
-import json, os, pathlib, time, uuid
+import contextlib, json, os, pathlib, time, uuid
 from fusion.pipeline.executor import execute
+from fusion.pipeline.stages import Needs
 from fusion.recipe import Execution
 
 class Probe:
-    uses_model = host_bound = True
+    needs = Needs(host_bound=True)
 
+    @contextlib.contextmanager
     def load(self):
         loaded = uuid.uuid4().hex
 
@@ -136,7 +138,7 @@ class Probe:
                 os._exit(1)
             return shard, gpu, loaded
 
-        return work
+        yield work
 
 print(json.dumps(list(execute(Probe(), range(8), Execution(ray=True), "Probing", 8))))
 """
@@ -182,3 +184,31 @@ def test_a_function_in_the_working_directory_runs_on_ray(isolated, corpus, write
     assert outcome.status == 0, outcome.err
     rows = [row for row in pq.read_table("run/results").to_pylist() if row["calls"]]
     assert [row["score"] for row in rows] == [-len(row["translation"]) for row in rows] != []
+
+
+OVERLAP = """
+import contextlib, os, pathlib, sys, threading, time
+from fusion.pipeline.executor import execute
+from fusion.pipeline.stages import Needs
+from fusion.recipe import Execution
+
+class Engine:
+    needs = Needs(model=False, overlap=True, one_actor=True)
+
+    @contextlib.contextmanager
+    def load(self):
+        together = threading.Barrier(2, timeout=30)
+        yield lambda shard, progress: (together.wait(), shard)[1]
+        pathlib.Path("unloaded").touch()
+
+print(list(execute(Engine(), range(4), Execution(ray=sys.argv[1] == "ray"), "Probing", 4)))
+for _ in range(100):
+    time.sleep(0.1 * (not os.path.exists("unloaded")))
+print(os.path.exists("unloaded"))
+"""
+
+
+@pytest.mark.parametrize("where", ["here", "ray"])
+def test_an_engine_has_two_shards_in_hand_and_is_unloaded_after_them(isolated, where):
+    outcome = isolated(sys.executable, "-c", OVERLAP, where)
+    assert outcome.lines[-2:] == ["[0, 1, 2, 3]", "True"], outcome.err

@@ -53,7 +53,7 @@ def test_evaluation_has_its_own_metrics_and_precision(write):
         ("beam: wide", "Bad beam 'wide'"),
         ("out: other", "job.yaml, line 6: out is given twice."),
         ("\tbeam: 3", "job.yaml, line 6:"),
-        ("model: some/model", "not both"),
+        ("documents: ids", "go together"),
         ("evaluate: {metric: kiwi}", "Unknown metric 'kiwi'"),
         ("evaluate: {precision: fp8}", "Bad evaluate.precision 'fp8'"),
         ("evaluate: {metric: chrf}", "needs --references"),
