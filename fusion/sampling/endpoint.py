@@ -34,6 +34,7 @@ class Endpoint:
             base_url=settings.endpoint, api_key=self._key or "none", max_retries=_RETRIES
         )
         self._threads = ThreadPoolExecutor(settings.concurrency, "endpoint")
+        self._extra_body = settings.engine_options
         self._has_answered = False
         self._refusal = ""
         self.signature = f"model:{self._model}|engine:endpoint"
@@ -70,7 +71,7 @@ class Endpoint:
             "top_p": strategy.top_p,
             "seed": request.seed(have) % 2**31,
             "max_tokens": self._settings.token_limit(request.text),
-            "extra_body": self._settings.engine_options,
+            "extra_body": self._extra_body,
         }
         prompt, client = self._prompt, self._client
         reply: Any

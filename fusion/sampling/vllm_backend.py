@@ -12,7 +12,7 @@ from typing import Any
 from fusion.errors import FusionError
 from fusion.recipe import Sampling
 from fusion.sampling.model import Translator
-from fusion.sampling.strategy import UNREAD, Candidate, Request, Strategy
+from fusion.sampling.strategy import GREEDY, UNREAD, Candidate, Request, Strategy
 
 _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -164,7 +164,7 @@ class Vllm:
 
     def _beam_search(self, ids: list[int], width: int, limit: int) -> _Search:
         """vLLM's own cannot stop at a line's end, and takes the engine to itself."""
-        step = sampling_parameters(Strategy("greedy", 1), max_tokens=1, logprobs=2 * width)
+        step = sampling_parameters(GREEDY, max_tokens=1, logprobs=2 * width)
         ends = self._engine.input_processor.generation_config_fields.get("eos_token_id", [])
         ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         beams: list[tuple[float, list[int]]] = [(0.0, [])]
